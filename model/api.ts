@@ -1,0 +1,78 @@
+/** The documents of the control API, shared by the server and its clients. */
+import { z } from "zod";
+import { LIMITS } from "./limits.ts";
+import { Digest, Environment, Name } from "./names.ts";
+import { Token } from "./org.ts";
+import { table } from "./problems.ts";
+import { Snapshot } from "./snapshot.ts";
+
+export const ErrorBody = z.object({
+  error: z.object({ code: z.string(), message: z.string(), requestId: z.string(), retryable: z.boolean() }),
+});
+
+export const CreatedToken = Token.extend({ token: z.string().describe("Shown only this once") });
+
+const BuildLog = z.string().max(LIMITS.buildLogLength);
+
+export const NewDeployment = table({ snapshot: Snapshot, build_log: BuildLog.default("") });
+export const FailedBuild = table({ build_log: BuildLog });
+
+export const Deployment = z.object({
+  id: z.string(),
+  project: Name,
+  status: z.enum(["ready", "failed"]),
+  active_in: z.array(Environment),
+  functions: z.array(z.object({ name: Name, version: Digest })),
+  created_at: z.string(),
+  created_by: z.string().describe("The id of the token"),
+  build_log: z.string(),
+});
+export type Deployment = z.infer<typeof Deployment>;
+
+export const Activation = z.object({
+  id: z.string().describe("The deployment that the environment now points at"),
+  org: Name,
+  project: Name,
+  environment: Environment,
+  functions: z.array(z.object({ name: Name, version: Digest, runner: Name, urls: z.array(z.string()) })),
+  warnings: z.array(z.string()),
+});
+export type Activation = z.infer<typeof Activation>;
+
+export const Project = z.object({
+  name: Name,
+  org: Name,
+  development: z.string().nullable(),
+  production: z.string().nullable(),
+});
+export type Project = z.infer<typeof Project>;
+
+/** One function in one environment, counted since the server started. */
+export const FunctionActivity = z.object({
+  project: Name,
+  environment: Environment,
+  function: Name,
+  version: Digest,
+  runner: Name,
+  calls: z.int(),
+  errors: z.int().describe("Calls that failed or were answered with a status from 500"),
+  in_flight: z.int(),
+  cpu_ms: z.number(),
+  wall_ms: z.number(),
+  cold_starts: z.int().describe("Instances started for the active revision"),
+  instances: z.int(),
+  resident_bytes: z.int(),
+});
+export type FunctionActivity = z.infer<typeof FunctionActivity>;
+
+export const NodeStatus = z.object({
+  version: z.string(),
+  sandbox: z.object({
+    isolation: z.enum(["bubblewrap", "runsc", "none"]),
+    cpu_source: z.enum(["cgroup", "proc"]),
+    memory_limit: z.enum(["cgroup", "polled"]),
+  }),
+  runners: z.array(z.object({ name: Name, healthy: z.boolean(), detail: z.string() })),
+  meter: z.object({ connected: z.boolean(), spooled_bytes: z.int(), dropped_reports: z.int() }),
+});
+export type NodeStatus = z.infer<typeof NodeStatus>;

@@ -1,0 +1,28 @@
+/** An org may hold this many times what is still free: 8/9 of the whole when it is alone. */
+const GREED = 8;
+
+/**
+ * Divides something scarce among orgs without fixed partitions. A busy org gets most of it,
+ * but never the last part, so there is always room for the next org.
+ */
+export class FairShare {
+  #free: number;
+  readonly #held = new Map<string, number>();
+
+  constructor(total: number) {
+    this.#free = total;
+  }
+
+  take(org: string): boolean {
+    const held = this.#held.get(org) ?? 0;
+    if (held >= GREED * (this.#free - 1)) return false;
+    this.#held.set(org, held + 1);
+    this.#free -= 1;
+    return true;
+  }
+
+  give(org: string): void {
+    this.#held.set(org, (this.#held.get(org) ?? 1) - 1);
+    this.#free += 1;
+  }
+}

@@ -1,0 +1,63 @@
+/** Header lines as they came: name, value, name, value, with their case, order and repeats. */
+export type HeaderLines = string[];
+
+const PLATFORM_PREFIX = "x-loams-";
+
+/** These describe one connection. `expect` is answered by the server that reads it. */
+const HOP_BY_HOP = new Set([
+  "connection",
+  "expect",
+  "http2-settings",
+  "keep-alive",
+  "proxy-authenticate",
+  "proxy-authorization",
+  "proxy-connection",
+  "te",
+  "trailer",
+  "transfer-encoding",
+  "upgrade",
+]);
+
+const NO_NAMES: ReadonlySet<string> = new Set();
+
+/** The lines that may cross a proxy: none of one connection, none of the platform, none in `dropped`. */
+export function forwardable(lines: readonly string[], dropped = NO_NAMES): HeaderLines {
+  const options = connectionOptions(lines);
+  const kept: HeaderLines = [];
+  for (let i = 0; i < lines.length; i += 2) {
+    const name = lines[i] ?? "";
+    const lower = name.toLowerCase();
+    if (HOP_BY_HOP.has(lower) || lower.startsWith(PLATFORM_PREFIX) || dropped.has(lower)) continue;
+    if (!options.has(lower)) kept.push(name, lines[i + 1] ?? "");
+  }
+  return kept;
+}
+
+/** The headers that `Connection` names as its own. It can't take away those that frame or route a message. */
+function connectionOptions(lines: readonly string[]): ReadonlySet<string> {
+  const value = headerValue(lines, "connection");
+  if (value === undefined || value === "keep-alive") return NO_NAMES;
+  const names = value.split(",").map((name) => name.trim().toLowerCase());
+  return new Set(names.filter((name) => name !== "host" && name !== "content-length"));
+}
+
+/** The first value of the header whose lower-case name is given. */
+export function headerValue(lines: readonly string[], name: string): string | undefined {
+  for (let i = 0; i < lines.length; i += 2) {
+    if (lines[i]?.length === name.length && lines[i]?.toLowerCase() === name) return lines[i + 1];
+  }
+  return undefined;
+}
+
+/** Header lines from undici's raw bytes. Latin-1 maps each byte to itself, and back on the way out. */
+export function linesOf(raw: unknown): HeaderLines {
+  return Array.isArray(raw) ? raw.map((part: Buffer | string) => part.toString("latin1")) : [];
+}
+
+/** Whether the head of an HTTP/1.1 request announces a body. */
+export function hasBody(headers: {
+  "content-length"?: string | undefined;
+  "transfer-encoding"?: string | undefined;
+}): boolean {
+  return headers["transfer-encoding"] !== undefined || (headers["content-length"] ?? "0") !== "0";
+}

@@ -1,0 +1,38 @@
+/**
+ * What a node and the bootstrap in one of its instances say to each other.
+ *
+ * User code shares the bootstrap's isolate and could say any of it. So nothing here grants
+ * anything: at worst an instance moves CPU between its own calls, or fails them.
+ */
+
+/** On a request to the instance: JSON, with `invocationId` for a call and without it for a probe. */
+export const CALL_HEADER = "x-loams-call";
+
+/** On the response to a call whose handler threw: the invocation's id. */
+export const FAILED_HEADER = "x-loams-failed";
+
+/** On an outbound request: its scheme, since the door speaks plain HTTP. */
+export const SCHEME_HEADER = "x-loams-scheme";
+
+/** On the door's response when the upstream was not reached; the body says why. */
+export const UNREACHED_HEADER = "x-loams-unreached";
+
+/** Paths from the instance's working folder. */
+export const INSTANCE_PATHS = {
+  code: "code",
+  door: "door/door.sock",
+  listener: "listener/http.sock",
+} as const;
+
+/** How the line starts that an instance prints once it listens. The form is workerd's. */
+export const LISTENING = '{"event":"listen"';
+
+/** Starts a line on stdout whose rest is a `Notice` in JSON. */
+export const NOTICE_MARK = "\x1e";
+
+export type Notice =
+  /** The call has kept the thread for this long. With 0 it has just been woken. */
+  | [kind: "ran", invocationId: string, ms: number]
+  /** The call has `waitUntil` work, or has no more of it. */
+  | [kind: "hold" | "release", invocationId: string]
+  | [kind: "log", invocationId: string | null, level: "debug" | "info" | "warn" | "error", message: string];

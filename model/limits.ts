@@ -1,0 +1,25 @@
+export const KIB = 1024;
+export const MIB = 1024 * KIB;
+
+/** The fixed limits on inputs. `docs/limits.md` lists them with those that can be configured. */
+export const LIMITS = {
+  configFileBytes: MIB,
+  functionsPerProject: 1000,
+  varsPerFunction: 256,
+  varLength: 32 * KIB,
+  networkRules: 256,
+  hosts: 100,
+  artifactBytes: 64 * MIB,
+  artifactFiles: 1000,
+  controlBodyBytes: 8 * MIB,
+  buildLogLength: 64 * KIB,
+  headerBytes: 64 * KIB,
+  startCpuMs: 3000,
+  startWallMs: 20_000,
+  logLineLength: 8 * KIB,
+  logLinesPerSecond: 200,
+  logLinesBurst: 2000,
+  logLinesPerProject: 10_000,
+  tokensPerOrg: 1000,
+  projectsPerOrg: 1000,
+} as const;

@@ -1,0 +1,47 @@
+import { z } from "zod";
+import { LIMITS } from "./limits.ts";
+import { Name } from "./names.ts";
+import { NetworkRule } from "./network.ts";
+import { table } from "./problems.ts";
+
+const DAY_MS = 86_400_000;
+
+export const Contract = z.enum(["fetch", "http-port", "static"]);
+export type Contract = z.infer<typeof Contract>;
+
+export const LIMIT_FIELDS = {
+  cpu_ms: z.int().min(1).max(DAY_MS).describe("CPU time that one call may use"),
+  wall_ms: z.int().min(1).max(DAY_MS).describe("Time that one call may take, waitUntil work included"),
+  memory_mb: z.int().min(32).max(65_536).describe("Memory of one instance"),
+  concurrency: z.int().min(1).max(1_000_000).describe("Calls at once on one node"),
+};
+
+export const Limits = table(LIMIT_FIELDS);
+export type Limits = z.infer<typeof Limits>;
+
+export const DEFAULT_LIMITS: Limits = { cpu_ms: 30_000, wall_ms: 300_000, memory_mb: 512, concurrency: 1000 };
+
+export const Network = table({
+  allow: z.array(NetworkRule).max(LIMITS.networkRules).describe("Hosts that fetch may reach"),
+});
+
+export const Vars = z
+  .record(
+    z
+      .string()
+      .max(128)
+      .regex(/^[A-Za-z_][A-Za-z0-9_]*$/, 'must be letters, digits and "_", not starting with a digit')
+      .refine((name) => name !== "LOAMS" && name !== "SECRETS", "is reserved for the platform"),
+    z
+      .string()
+      .max(LIMITS.varLength)
+      .refine((text) => !text.includes("\0"), "must not hold a NUL character"),
+  )
+  .refine(
+    (vars) => Object.keys(vars).length <= LIMITS.varsPerFunction,
+    `must have at most ${LIMITS.varsPerFunction} entries`,
+  );
+
+/** How a function runs in one environment, with defaults and overrides resolved. */
+export const Settings = table({ runner: Name, limits: Limits, network: Network, vars: Vars });
+export type Settings = z.infer<typeof Settings>;

@@ -1,0 +1,22 @@
+/** What one call used. Start-up and idle CPU ride on a call's record, but are no part of `cpuUsec`. */
+export interface Usage {
+  cpuUsec: number;
+  /** True when the call overlapped others, so that its CPU is a share and not a reading. */
+  cpuEstimated: boolean;
+  /** CPU that starting the instance took. */
+  compileUsec: number;
+  /** CPU that the instance used with no call in flight. */
+  overheadUsec: number;
+  fuel?: number;
+  region?: string;
+  providerBilledMs?: number;
+}
+
+/** A sandbox that has exited. Its cgroup stays readable until `release` is called. */
+export interface FinishedSandbox {
+  cgroupPath: string;
+  org: string;
+  project: string;
+  finishedAt: number;
+  release(): void;
+}
