@@ -22,6 +22,15 @@ export const INSTANCE_PATHS = {
   code: "code",
   door: "door/door.sock",
   listener: "listener/http.sock",
+  config: "config",
+} as const;
+
+/** The bootstrap's files, which lie beside the artifact's. No file of an artifact starts with `_`. */
+export const BOOTSTRAP = {
+  workerdEntry: "_workerd-entry.mjs",
+  workerdRuntime: "_workerd-runtime.mjs",
+  nodeMain: "_node-main.mjs",
+  locateSpin: "_locate-spin.mjs",
 } as const;
 
 /** How the line starts that an instance prints once it listens. The form is workerd's. */

@@ -1,3 +1,5 @@
+import type { Revision } from "./revision.ts";
+
 /** What one call used. Start-up and idle CPU ride on a call's record, but are no part of `cpuUsec`. */
 export interface Usage {
   cpuUsec: number;
@@ -10,6 +12,15 @@ export interface Usage {
   fuel?: number;
   region?: string;
   providerBilledMs?: number;
+}
+
+/** The one record of a call that started. Times are in milliseconds since the epoch. */
+export interface UsageRecord {
+  revision: Revision;
+  invocationId: string;
+  startedAt: number;
+  endedAt: number;
+  usage: Usage;
 }
 
 /** A sandbox that has exited. Its cgroup stays readable until `release` is called. */
