@@ -1,0 +1,106 @@
+import type { ChildProcess } from "node:child_process";
+import { lstat, rename, rm, rmdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import type { Readable } from "node:stream";
+import { INSTANCE_PATHS } from "../model/instance-protocol.ts";
+import type { Scope } from "./cgroups.ts";
+import { type Gauge, gaugeOf } from "./gauge.ts";
+
+/** How long a killed program's output may stay open, held by a child that escaped. */
+const OUTPUT_GRACE_MS = 2000;
+
+/** The part of a sandbox's folder that its program sees. */
+export const WORKING_FOLDER = "work";
+
+export interface Exit {
+  /** Such as "status 1" or "SIGKILL". */
+  how: string;
+  outOfMemory: boolean;
+}
+
+interface Launched {
+  child: ChildProcess;
+  pid: number;
+  stdout: Readable;
+  stderr: Readable;
+  folder: string;
+  scope: Scope;
+}
+
+/** One running program, with its folder and its cgroup. */
+export class Sandbox {
+  readonly stdout: Readable;
+  readonly stderr: Readable;
+  readonly gauge: Gauge;
+  /** Resolves once the program is gone and all its output has been read. */
+  readonly exited: Promise<Exit>;
+  readonly #pid: number;
+  readonly #folder: string;
+  readonly #scope: Scope;
+  #isReaped = false;
+
+  constructor({ child, pid, stdout, stderr, folder, scope }: Launched) {
+    this.stdout = stdout;
+    this.stderr = stderr;
+    this.gauge = gaugeOf(pid, scope);
+    this.#pid = pid;
+    this.#folder = folder;
+    this.#scope = scope;
+    this.exited = this.#outlive(child);
+  }
+
+  /** The cgroup that counts its CPU. It stays after the exit, until `release`. */
+  get cgroupPath(): string | undefined {
+    return this.#scope.cpu;
+  }
+
+  get hasMemoryLimit(): boolean {
+    return this.#scope.memory !== undefined;
+  }
+
+  /**
+   * Moves the socket that the program listens on out of its reach, so that it can't later be
+   * swapped for a link to another one, and takes away the program's only writable folder.
+   */
+  async claimListener(): Promise<string> {
+    const inside = join(this.#folder, WORKING_FOLDER, INSTANCE_PATHS.listener);
+    const claimed = join(this.#folder, "http.sock");
+    await rename(inside, claimed);
+    if (!(await lstat(claimed)).isSocket()) throw new Error("its listener is not a socket");
+    await rmdir(dirname(inside));
+    return claimed;
+  }
+
+  kill(): void {
+    if (this.#isReaped) return;
+    this.gauge.cpuUsec();
+    try {
+      process.kill(-this.#pid, "SIGKILL");
+    } catch {
+      // The group is already empty.
+    }
+  }
+
+  release(): Promise<void> {
+    return this.#scope.remove();
+  }
+
+  async #outlive(child: ChildProcess): Promise<Exit> {
+    const closed = new Promise((resolve) => child.once("close", resolve));
+    const how = await new Promise<string>((resolve) =>
+      child.once("exit", (status, signal) => resolve(signal ?? `status ${status}`)),
+    );
+    this.kill();
+    // From here on the number may be another process's.
+    this.#isReaped = true;
+    await Promise.allSettled([this.#scope.kill(), rm(join(this.#folder, "pid"))]);
+
+    const timer = setTimeout(() => child.stdio.map((stream) => stream?.destroy()), OUTPUT_GRACE_MS);
+    await closed;
+    clearTimeout(timer);
+    this.gauge.close();
+    // What can't be removed now is left to the reaper.
+    await rm(this.#folder, { recursive: true, force: true }).catch(() => {});
+    return { how, outOfMemory: this.gauge.ranOutOfMemory() };
+  }
+}

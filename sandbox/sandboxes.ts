@@ -1,0 +1,158 @@
+import { spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { chmod, mkdir, mkdtemp, readdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { Writable } from "node:stream";
+import { fileURLToPath } from "node:url";
+import { sha256 } from "../model/digest.ts";
+import { INSTANCE_PATHS } from "../model/instance-protocol.ts";
+import { cgroupLayout } from "./cgroup-layout.ts";
+import { Cgroups, type Scope } from "./cgroups.ts";
+import {
+  bubblewrapArguments,
+  type Confinement,
+  FILTER_FD,
+  INSIDE,
+  type Mount,
+  runscConfig,
+} from "./confinement.ts";
+import { librariesOf } from "./libraries.ts";
+import { descriptorLimit } from "./machine.ts";
+import { startReaper } from "./reaper.ts";
+import { Sandbox, WORKING_FOLDER } from "./sandbox.ts";
+import { seccompFilter } from "./seccomp.ts";
+
+const ENTER = fileURLToPath(import.meta.resolve("#package/sandbox/enter.sh"));
+const FILTER = seccompFilter(process.arch === "arm64" ? "arm64" : "x64");
+
+/** A socket's whole path has 107 bytes, and those beneath the scratch folder need the rest. */
+const MOST_TMPDIR_BYTES = 48;
+
+export type Isolation = "bubblewrap" | "runsc" | "none";
+
+export interface SandboxSpec {
+  isolation: Isolation;
+  org: string;
+  /** One of the server's own programs: workerd or Node. */
+  program: string;
+  args: string[];
+  env: Record<string, string>;
+  /** Appears, read-only, as `code` in the working folder. */
+  codeFolder: string;
+  memoryBytes: number;
+  /** Fills the working folder before the program starts. */
+  prepare(workingFolder: string): Promise<void>;
+}
+
+interface SandboxesOptions {
+  /** The same on each start of one server, such as its data folder. What an earlier start left is removed. */
+  owner: string;
+  /** Without cgroups, CPU is read from `/proc` and memory is polled. */
+  useCgroups: boolean;
+  launcherPid?: number | undefined;
+}
+
+/** Starts sandboxes, and sees to it that none outlives the server. */
+export class Sandboxes {
+  readonly cgroups: Cgroups;
+  readonly close: () => Promise<void>;
+  readonly #scratch: string;
+  readonly #runId: string;
+  readonly #libraries = new Map<string, Mount[]>();
+  #started = 0;
+
+  private constructor(cgroups: Cgroups, scratch: string, runId: string, close: () => Promise<void>) {
+    this.cgroups = cgroups;
+    this.#scratch = scratch;
+    this.#runId = runId;
+    this.close = close;
+  }
+
+  static async open({ owner, useCgroups, launcherPid }: SandboxesOptions): Promise<Sandboxes> {
+    const proc = (file: string): Promise<string> => readFile(`/proc/self/${file}`, "utf8");
+    const layout = cgroupLayout(useCgroups ? await proc("cgroup") : "", await proc("mountinfo"));
+    const cgroups = await Cgroups.open(layout, [process.pid, launcherPid ?? process.pid]);
+
+    const ownerId = sha256(owner).slice(0, 8);
+    const temporary = Buffer.byteLength(tmpdir()) <= MOST_TMPDIR_BYTES ? tmpdir() : "/tmp";
+    const stale = (await readdir(temporary)).filter((name) => name.startsWith(`loams-${ownerId}-`));
+    await Promise.allSettled(stale.map((name) => rm(join(temporary, name), { recursive: true })));
+    const newScratch = (): Promise<string> => mkdtemp(join(temporary, `loams-${ownerId}-`));
+    await (await startReaper(await newScratch(), `fn-${ownerId}`, cgroups.slices))();
+
+    const scratch = await newScratch();
+    const runId = ownerId + randomBytes(3).toString("hex");
+    return new Sandboxes(cgroups, scratch, runId, await startReaper(scratch, `fn-${runId}`, cgroups.slices));
+  }
+
+  async start(spec: SandboxSpec): Promise<Sandbox> {
+    this.#started += 1;
+    const id = `${this.#runId}${this.#started}`;
+    const folder = join(this.#scratch, String(this.#started));
+    const scope = this.cgroups.create(spec.org, id, spec.memoryBytes);
+    const command = this.#furnish(folder, id, spec);
+    try {
+      await Promise.allSettled([scope, command]);
+      return await launch(await command, spec, folder, await scope);
+    } catch (error) {
+      await Promise.allSettled([scope.then((it) => it.remove()), rm(folder, { recursive: true })]);
+      throw error;
+    }
+  }
+
+  /** Lays out the sandbox's folder. Returns the command that starts it. */
+  async #furnish(folder: string, id: string, spec: SandboxSpec): Promise<string[]> {
+    const working = join(folder, WORKING_FOLDER);
+    const listenerFolder = dirname(INSTANCE_PATHS.listener);
+    const code = join(working, INSTANCE_PATHS.code);
+    await mkdir(join(working, listenerFolder), { recursive: true });
+    await Promise.all([
+      spec.isolation === "none" ? symlink(spec.codeFolder, code) : mkdir(code),
+      spec.prepare(working),
+    ]);
+    if (spec.isolation === "none") return [spec.program, ...spec.args];
+
+    const libraries = this.#libraries.get(spec.program) ?? (await librariesOf(spec.program));
+    this.#libraries.set(spec.program, libraries);
+    const confinement: Confinement = {
+      command: ["/program", ...spec.args],
+      env: spec.env,
+      mounts: [
+        ...libraries,
+        { from: spec.program, to: "/program" },
+        { from: working, to: INSIDE },
+        { from: spec.codeFolder, to: join(INSIDE, INSTANCE_PATHS.code) },
+        { from: join(working, listenerFolder), to: join(INSIDE, listenerFolder), writable: true },
+      ],
+    };
+    if (spec.isolation === "bubblewrap") return ["bwrap", ...bubblewrapArguments(confinement)];
+
+    // runsc has no user namespace to make its user the owner. The scratch folder keeps others out.
+    await chmod(join(working, listenerFolder), 0o777);
+    await mkdir(join(folder, "rootfs"));
+    await writeFile(join(folder, "config.json"), JSON.stringify(runscConfig(confinement, descriptorLimit())));
+    const flags = ["--ignore-cgroups", "--network=none", "--host-uds=all", `--root=${join(folder, "state")}`];
+    return ["runsc", ...flags, "run", `--bundle=${folder}`, id];
+  }
+}
+
+async function launch(command: string[], spec: SandboxSpec, folder: string, scope: Scope): Promise<Sandbox> {
+  const child = spawn("/bin/sh", [ENTER, join(folder, "pid"), ...scope.entrances, "--", ...command], {
+    detached: true,
+    cwd: join(folder, WORKING_FOLDER),
+    env: spec.isolation === "none" ? spec.env : { PATH: process.env.PATH },
+    stdio: ["ignore", "pipe", "pipe", spec.isolation === "bubblewrap" ? "pipe" : "ignore"],
+  });
+  const { pid, stdout, stderr } = child;
+  if (pid === undefined || !stdout || !stderr) throw (await once(child, "error"))[0];
+  const filterPipe = child.stdio[FILTER_FD];
+  if (filterPipe instanceof Writable) filterPipe.on("error", () => {}).end(FILTER);
+  try {
+    return new Sandbox({ child, pid, stdout, stderr, folder, scope });
+  } catch (error) {
+    process.kill(-pid, "SIGKILL");
+    throw error;
+  }
+}

@@ -1,0 +1,44 @@
+import { dirname } from "node:path";
+import { text } from "node:stream/consumers";
+import { messageOf } from "../model/errors.ts";
+import { LIMITS, MIB } from "../model/limits.ts";
+import type { Isolation, Sandboxes } from "./sandboxes.ts";
+
+export const HOW_TO_GET: Record<Exclude<Isolation, "none">, string> = {
+  bubblewrap: "install bubblewrap 0.8 or later (apt install bubblewrap) and allow user namespaces",
+  runsc: "install gVisor (apt install runsc) and run the server as root",
+};
+
+/** Runs `program --version` confined. Returns why that fails on this machine, if it does. */
+export async function obstacleTo(
+  isolation: Isolation,
+  sandboxes: Sandboxes,
+  program: string,
+): Promise<string | undefined> {
+  try {
+    const sandbox = await sandboxes.start({
+      isolation,
+      org: "default",
+      program,
+      args: ["--version"],
+      env: {},
+      codeFolder: dirname(program),
+      memoryBytes: 256 * MIB,
+      prepare: async () => {},
+    });
+    const timer = setTimeout(() => sandbox.kill(), LIMITS.startWallMs);
+    const [{ how }, complaint] = await Promise.all([
+      sandbox.exited,
+      text(sandbox.stderr),
+      text(sandbox.stdout),
+    ]);
+    clearTimeout(timer);
+    await sandbox.release();
+    if (how === "status 0") return undefined;
+    return how === "status 127"
+      ? "it is not installed"
+      : complaint.trim().split("\n")[0] || `it ended with ${how}`;
+  } catch (error) {
+    return messageOf(error);
+  }
+}
