@@ -1,0 +1,65 @@
+import { FAILED_HEADER } from "../model/instance-protocol.ts";
+import { log } from "./console.ts";
+import { withEncodedBody } from "./encoding.ts";
+import { type Call, currentCall, notify, ran, woken } from "./progress.ts";
+
+export interface ExecutionContext {
+  waitUntil(work: unknown): void;
+}
+
+export interface Handler {
+  fetch(request: Request, env: unknown, context: ExecutionContext): unknown;
+}
+
+/** The handler in a function's module. Throws, and so fails the deploy, if there is none. */
+export function handlerOf(module: { default?: unknown }): Handler {
+  if (isHandler(module.default)) return module.default;
+  throw new Error(
+    "The entry's default export has no fetch method. Export a Hono app, or { fetch(request) {…} }",
+  );
+}
+
+function isHandler(value: unknown): value is Handler {
+  return typeof Reflect.get(Object(value), "fetch") === "function";
+}
+
+/** Runs one call. It never rejects: what the handler throws is logged, and the response says so. */
+export function invoke(
+  invocationId: string,
+  handler: Handler,
+  ...[request, env, context]: Parameters<Handler["fetch"]>
+): Promise<Response> {
+  const call: Call = { id: invocationId, unreportedMs: 0 };
+  watchWaitUntil(call, context);
+  woken();
+  return currentCall.run(call, async () => {
+    try {
+      const answer = handler.fetch(request, env, context);
+      ran(call);
+      const response = await answer;
+      if (!(response instanceof Response)) throw new TypeError("The fetch handler did not return a Response");
+      return withEncodedBody(response);
+    } catch (error) {
+      log("error", "Uncaught", error);
+      return new Response(null, { status: 500, headers: { [FAILED_HEADER]: invocationId } });
+    } finally {
+      ran(call);
+    }
+  });
+}
+
+/** The node keeps a call open, and charges it, from the first piece of `waitUntil` work to the last. */
+function watchWaitUntil(call: Call, context: ExecutionContext): void {
+  const { waitUntil } = context;
+  let pending = 0;
+  context.waitUntil = (work) => {
+    if (pending++ === 0) notify(["hold", call.id]);
+    const watched = Promise.resolve(work)
+      .catch((error) => log("error", "Uncaught (in waitUntil)", error))
+      .finally(() => {
+        ran(call);
+        if (--pending === 0) notify(["release", call.id]);
+      });
+    waitUntil.call(context, watched);
+  };
+}

@@ -1,0 +1,40 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { hasBody } from "../../model/headers.ts";
+import { CALL_HEADER, SCHEME_HEADER } from "../../model/instance-protocol.ts";
+
+/** As in workerd, the platform frames a response, whatever its headers claim. */
+const FRAMING = new Set(["connection", "content-length", "keep-alive", "trailer", "transfer-encoding"]);
+
+export function requestOf(incoming: IncomingMessage, outgoing: ServerResponse): Request {
+  const { method = "GET", url, headersDistinct } = incoming;
+  const headers = Object.entries(headersDistinct)
+    .filter(([name]) => name !== CALL_HEADER && name !== SCHEME_HEADER)
+    .flatMap(([name, values = []]) => values.map((value): [string, string] => [name, value]));
+  const hungUp = new AbortController();
+  outgoing.once("close", () => outgoing.writableFinished || hungUp.abort());
+  const mayHaveBody = method !== "GET" && method !== "HEAD";
+  return new Request(`${incoming.headers[SCHEME_HEADER]}://${incoming.headers.host}${url}`, {
+    method,
+    headers,
+    body: mayHaveBody && hasBody(incoming.headers) ? ReadableStream.from(incoming) : null,
+    duplex: "half",
+    redirect: "manual",
+    signal: hungUp.signal,
+  });
+}
+
+export async function send(response: Response, outgoing: ServerResponse): Promise<void> {
+  const isHead = outgoing.req.method === "HEAD";
+  const headers = [...response.headers].filter(
+    ([name]) => !FRAMING.has(name) || (isHead && name === "content-length"),
+  );
+  outgoing.writeHead(response.status, response.statusText || undefined, headers.flat());
+  if (!response.body || isHead) {
+    outgoing.end();
+    return response.body?.cancel();
+  }
+  outgoing.flushHeaders();
+  await pipeline(Readable.fromWeb(response.body), outgoing);
+}

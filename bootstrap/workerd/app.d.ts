@@ -1,0 +1,5 @@
+/** The function's own bundle, which lies beside the bootstrap when it runs. */
+declare module "loams:app" {
+  const handler: unknown;
+  export default handler;
+}

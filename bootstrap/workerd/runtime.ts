@@ -1,0 +1,31 @@
+import { captureConsole, log } from "../console.ts";
+import { keepAsFetched, watchEncodeBody } from "../encoding.ts";
+import { type ExecutionContext, handlerOf, invoke } from "../invoke.ts";
+import { watchFetch } from "../outbound.ts";
+import { watchTimers } from "../timers.ts";
+
+/** workerd takes the call header off a request and gives its JSON as `cf`. */
+type IncomingRequest = Request & { cf?: { invocationId?: string } };
+
+declare function addEventListener(
+  type: string,
+  listener: (event: { reason?: unknown; error?: unknown }) => void,
+): void;
+
+captureConsole();
+watchTimers();
+watchFetch(keepAsFetched);
+watchEncodeBody();
+addEventListener("unhandledrejection", ({ reason }) => log("error", "Uncaught (in promise)", reason));
+addEventListener("error", ({ error }) => log("error", "Uncaught", error));
+
+export function serve(app: { default?: unknown }): object {
+  const handler = handlerOf(app);
+  return {
+    fetch(request: IncomingRequest, env: unknown, context: ExecutionContext): Response | Promise<Response> {
+      const invocationId = request.cf?.invocationId;
+      if (invocationId === undefined) return new Response(null, { status: 204 });
+      return invoke(invocationId, handler, request, env, context);
+    },
+  };
+}

@@ -1,0 +1,93 @@
+import { resolve } from "node:path";
+import { type BuildOptions, build, type Message } from "esbuild";
+import { BUNDLE, type Engine } from "../model/artifact.ts";
+import { engineModules, lendHono, refuseAddons, wasmModules } from "./plugins.ts";
+
+const DYNAMIC_REQUIRE = "unsupported-require-call";
+
+const BY_ENGINE: Record<Engine, BuildOptions> = {
+  workerd: { platform: "browser", conditions: ["workerd", "worker"] },
+  node: { platform: "node" },
+};
+
+export interface Bundle {
+  files: Map<string, Uint8Array>;
+  /** The absolute paths of the files that went into it. */
+  inputs: Set<string>;
+  errors: Message[];
+  warnings: Message[];
+  /** Whether it uses the server's copy of Hono, for want of one in the project. */
+  borrowsHono: boolean;
+}
+
+/** Bundles a function for one engine. The bytes depend on the sources alone, not on where or when they are built. */
+export async function bundle(root: string, entry: string, engine: Engine): Promise<Bundle> {
+  const result: Bundle = {
+    files: new Map(),
+    inputs: new Set(),
+    errors: [],
+    warnings: [],
+    borrowsHono: false,
+  };
+  const onLent = (): void => {
+    result.borrowsHono = true;
+  };
+  try {
+    const { outputFiles, metafile, warnings } = await build({
+      ...BY_ENGINE[engine],
+      absWorkingDir: root,
+      entryPoints: [resolve(root, entry)],
+      outfile: BUNDLE[engine],
+      bundle: true,
+      format: "esm",
+      target: "es2024",
+      define: { "process.env.NODE_ENV": '"production"' },
+      loader: { ".txt": "text", ".html": "text", ".sql": "text", ".bin": "binary" },
+      // Takes out the comments that hold paths. Names stay, for stack traces.
+      minifyWhitespace: true,
+      lineLimit: 200,
+      legalComments: "eof",
+      sourcemap: "external",
+      sourcesContent: false,
+      metafile: true,
+      write: false,
+      logLevel: "silent",
+      logOverride: { [DYNAMIC_REQUIRE]: "warning", "unsupported-dynamic-import": "warning" },
+      plugins: [
+        engineModules(engine),
+        wasmModules(engine, result.files, result.inputs),
+        refuseAddons(root),
+        lendHono(onLent),
+      ],
+    });
+    for (const { path, contents, text } of outputFiles) {
+      if (path.endsWith(".mjs")) result.files.set(BUNDLE[engine], contents);
+      if (path.endsWith(".mjs.map")) result.files.set(`${BUNDLE[engine]}.map`, portableMap(text));
+    }
+    for (const input of Object.keys(metafile.inputs)) result.inputs.add(resolve(root, input));
+    for (const warning of warnings) sort(warning, result);
+  } catch (error) {
+    if (!isBuildFailure(error)) throw error;
+    result.errors = error.errors;
+  }
+  return result;
+}
+
+/** A `require(variable)` fails when it runs. In a dependency it is often on a path that never does. */
+function sort(warning: Message, { errors, warnings }: Bundle): void {
+  if (warning.id !== DYNAMIC_REQUIRE) return void warnings.push(warning);
+  const text =
+    "require() of a computed name can't be bundled and fails when it runs; import the module by its name";
+  (warning.location?.file.includes("node_modules/") ? warnings : errors).push({ ...warning, text });
+}
+
+/** Names each dependency's file from `node_modules` on, wherever that folder lies. */
+function portableMap(text: string): Uint8Array {
+  const map: { sources: string[] } = JSON.parse(text);
+  const sources = map.sources.map((source) => source.replace(/^.*(?=node_modules\/)/, ""));
+  return new TextEncoder().encode(JSON.stringify({ ...map, sources }));
+}
+
+function isBuildFailure(error: unknown): error is { errors: Message[] } {
+  return error instanceof Error && "errors" in error && Array.isArray(error.errors);
+}

@@ -1,0 +1,99 @@
+/** How the bundler treats imports that are not plain JavaScript. */
+import { readFile } from "node:fs/promises";
+import { isBuiltin } from "node:module";
+import { relative } from "node:path";
+import type { Plugin, PluginBuild, ResolveResult } from "esbuild";
+import type { Engine } from "../model/artifact.ts";
+import { sha256 } from "../model/digest.ts";
+
+/** Marks a resolution that a plugin started, so that it does not catch it again. */
+const NESTED = Symbol("nested");
+
+function resolveAsUsual(build: PluginBuild, path: string, resolveDir: string): Promise<ResolveResult> {
+  return build.resolve(path, { resolveDir, kind: "import-statement", pluginData: NESTED });
+}
+
+/** An ES module has no `require`, so CommonJS code gets Node's modules through a shim. */
+export function engineModules(engine: Engine): Plugin {
+  return {
+    name: "engine-modules",
+    setup(build) {
+      build.onResolve({ filter: /^cloudflare:/ }, ({ path }) =>
+        engine === "workerd" ? { path, external: true } : { errors: [{ text: `only workerd has ${path}` }] },
+      );
+      build.onResolve({ filter: /^(node:)?[a-z0-9_/]+$/ }, ({ path, kind }) => {
+        if (!isBuiltin(path)) return undefined;
+        const name = path.startsWith("node:") ? path : `node:${path}`;
+        return kind === "require-call"
+          ? { path: name, namespace: "builtin" }
+          : { path: name, external: true };
+      });
+      build.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
+        contents: `module.exports = process.getBuiltinModule(${JSON.stringify(path)});`,
+      }));
+    },
+  };
+}
+
+/** An imported `.wasm` file is a compiled `WebAssembly.Module`, as in Workers. Its bytes go into `files`. */
+export function wasmModules(engine: Engine, files: Map<string, Uint8Array>, inputs: Set<string>): Plugin {
+  return {
+    name: "wasm-modules",
+    setup(build) {
+      build.onResolve(
+        { filter: /\.wasm(\?module)?$/ },
+        async ({ path, namespace, resolveDir, pluginData }) => {
+          if (pluginData === NESTED) return undefined;
+          if (namespace === "wasm") return { path, external: true };
+          const found = await resolveAsUsual(build, path.replace(/\?module$/, ""), resolveDir);
+          if (found.errors.length > 0) return { errors: found.errors };
+          const bytes = await readFile(found.path);
+          const name = `${sha256(bytes).slice(0, 16)}.wasm`;
+          files.set(name, bytes);
+          inputs.add(found.path);
+          return { path: name, namespace: "wasm" };
+        },
+      );
+      build.onLoad({ filter: /./, namespace: "wasm" }, ({ path }) => ({
+        contents:
+          engine === "workerd"
+            ? `export { default } from "./${path}";`
+            : `import { readFileSync } from "node:fs";
+               export default new WebAssembly.Module(readFileSync(new URL("./${path}", import.meta.url)));`,
+      }));
+    },
+  };
+}
+
+export function refuseAddons(root: string): Plugin {
+  return {
+    name: "refuse-addons",
+    setup(build) {
+      build.onLoad({ filter: /\.node$/ }, ({ path }) => {
+        const advice = "use a JavaScript or WebAssembly build of that package";
+        return {
+          errors: [
+            {
+              text: `${relative(root, path)} is a native addon, which a fetch function can't load; ${advice}`,
+            },
+          ],
+        };
+      });
+    },
+  };
+}
+
+/** Lets a new project run before its first `npm install`. */
+export function lendHono(onLent: () => void): Plugin {
+  return {
+    name: "lend-hono",
+    setup(build) {
+      build.onResolve({ filter: /^hono(\/|$)/ }, async ({ path, resolveDir, pluginData }) => {
+        if (pluginData === NESTED) return undefined;
+        if ((await resolveAsUsual(build, "hono", resolveDir)).errors.length === 0) return undefined;
+        onLent();
+        return resolveAsUsual(build, path, import.meta.dirname);
+      });
+    },
+  };
+}
