@@ -1,0 +1,23 @@
+import { join } from "node:path";
+import { BUNDLE } from "../../model/artifact.ts";
+import { BOOTSTRAP, INSTANCE_PATHS } from "../../model/instance-protocol.ts";
+import type { Engine, ResidentHost } from "../resident/engine.ts";
+import { ResidentRunner } from "../resident/resident-runner.ts";
+import { heapFlags } from "../resident/room.ts";
+import type { Runner } from "../runner.ts";
+
+const node: Engine = {
+  name: "node",
+  isolation: "none",
+  launch: ({ vars, limits }) => ({
+    program: process.execPath,
+    args: [...heapFlags(limits.memory_mb), join(INSTANCE_PATHS.code, BOOTSTRAP.nodeMain)],
+    config: JSON.stringify({ vars, bundle: `./${BUNDLE.node}` }),
+  }),
+  isNoise: (line) => /^\s*\d+: 0x|^<---|^\[\d+:0x|^-+ Native/.test(line),
+};
+
+/** For debugging: each revision is a plain Node child, metered and limited, but with the server's own rights. */
+export function processRunner(host: ResidentHost): Runner {
+  return new ResidentRunner("process", node, host);
+}

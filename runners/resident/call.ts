@@ -1,0 +1,166 @@
+import type { Client } from "undici";
+import type { Usage } from "../../model/usage.ts";
+import {
+  type Invocation,
+  type InvocationContext,
+  type InvocationRequest,
+  type ResponseSink,
+  RunnerError,
+  type Settlement,
+} from "../runner.ts";
+import type { Connections } from "./connections.ts";
+import { Exchange, type ExchangeEvents } from "./exchange.ts";
+import { Account } from "./ledger.ts";
+
+/** The most by which the kernel's CPU counter lags. */
+const COUNTER_LAG_MS = 5;
+
+/** What a call needs of the instance that runs it. */
+export interface Seat {
+  readonly connections: Connections;
+  began(call: Call): void;
+  heardFrom(call: Call): void;
+  /** Calls back once the thread is known to be free. If it never is, the instance stops and aborts the call. */
+  doubt(onCleared: () => void): void;
+  ended(call: Call): void;
+  settle(call: Call): Usage;
+  retire(): void;
+}
+
+/**
+ * The life of one call. It runs for as long as it has a response under way or `waitUntil` work.
+ * A cut connection does not prove that the code has stopped, so a probe has to before it ends.
+ */
+export class Call implements Invocation, ExchangeEvents {
+  readonly id: string;
+  readonly account = new Account();
+  readonly settled: Promise<Settlement>;
+  readonly #resolve: (settlement: Settlement) => void;
+  readonly #request: InvocationRequest;
+  readonly #exchange: Exchange;
+  readonly #deadline: NodeJS.Timeout;
+  #phase: "waiting" | "exchanging" | "working" | "lingering" | "settled" = "waiting";
+  #seat: Seat | undefined;
+  #client: Client | undefined;
+  #linger: NodeJS.Timeout | undefined;
+  #endedAt = 0;
+  #hasWork = false;
+  #isExpired = false;
+
+  constructor(context: InvocationContext, request: InvocationRequest, sink: ResponseSink) {
+    const { promise, resolve } = Promise.withResolvers<Settlement>();
+    this.id = context.invocationId;
+    this.settled = promise;
+    this.#resolve = resolve;
+    this.#request = request;
+    this.#exchange = new Exchange(this.id, sink, this);
+    this.#deadline = setTimeout(() => this.#expire(), Math.max(1, context.deadline - Date.now()));
+  }
+
+  get isWaiting(): boolean {
+    return this.#phase === "waiting";
+  }
+
+  /** Whether anything would be lost if the instance were stopped now. */
+  get isLive(): boolean {
+    return this.#exchange.isAwaited || this.#hasWork;
+  }
+
+  begin(seat: Seat): void {
+    this.#phase = "exchanging";
+    this.#seat = seat;
+    this.#client = seat.connections.take();
+    seat.began(this);
+    this.#exchange.send(this.#client, this.#request);
+  }
+
+  resume(): void {
+    this.#exchange.resume();
+  }
+
+  cancel(): void {
+    this.#exchange.cut();
+    if (this.isWaiting) this.#settle();
+  }
+
+  /** There is no instance for the call, or the one it had is gone. */
+  abort(reason: RunnerError): void {
+    if (this.#phase === "settled") return;
+    const { kind, message, limit, retryAfterSeconds } = reason;
+    this.#exchange.cut(
+      new RunnerError(kind, message, { started: this.#exchange.isSent, limit, retryAfterSeconds }),
+    );
+    if (this.#phase !== "lingering") this.#seat?.ended(this);
+    this.#settle();
+  }
+
+  /** The function has `waitUntil` work. This may be heard after the response, since it comes another way. */
+  hold(): void {
+    if (this.#isExpired) return;
+    this.#hasWork = true;
+    if (this.#phase !== "lingering") return;
+    clearTimeout(this.#linger);
+    this.#phase = "working";
+    this.#seat?.began(this);
+  }
+
+  release(): void {
+    this.#hasWork = false;
+    this.#endIfDone();
+  }
+
+  onOutput(): void {
+    this.#seat?.heardFrom(this);
+  }
+
+  onOver(isWhole: boolean): void {
+    if (this.#client) this.#seat?.connections.give(this.#client);
+    if (isWhole) this.#leaveExchange();
+    else if (this.#phase === "exchanging") this.#seat?.doubt(() => this.#brokeOff());
+  }
+
+  /** The instance lives, so it was this response that failed. */
+  #brokeOff(): void {
+    const error = this.#exchange.isSent
+      ? new RunnerError("Artifact", "The function's response broke off; see `loams logs`", { started: true })
+      : new RunnerError("NotProvisioned", "The function's instance took no connection", { started: false });
+    this.#exchange.cut(error);
+    this.#leaveExchange();
+  }
+
+  #leaveExchange(): void {
+    if (this.#phase === "exchanging") this.#phase = "working";
+    this.#endIfDone();
+  }
+
+  #endIfDone(): void {
+    if (this.#phase !== "working" || this.#hasWork) return;
+    this.#phase = "lingering";
+    this.#endedAt = Date.now();
+    this.#seat?.ended(this);
+    // Timers run before I/O. The immediate lets a `hold` that is already in the pipe be read first.
+    const settle = (): void => void (this.#phase === "lingering" && this.#settle());
+    this.#linger = setTimeout(() => setImmediate(settle), COUNTER_LAG_MS);
+  }
+
+  #expire(): void {
+    const hadWork = this.#hasWork;
+    const message = "The call did not finish within its wall_ms limit";
+    this.#isExpired = true;
+    this.#hasWork = false;
+    this.#exchange.cut(new RunnerError("DeadlineExceeded", message, { started: this.#exchange.isSent }));
+    if (this.isWaiting) this.#settle();
+    // Nothing but the end of the instance stops `waitUntil` work.
+    if (hadWork) this.#seat?.retire();
+    this.#endIfDone();
+  }
+
+  #settle(): void {
+    const endedAt = this.#phase === "lingering" ? this.#endedAt : Date.now();
+    this.#phase = "settled";
+    clearTimeout(this.#deadline);
+    clearTimeout(this.#linger);
+    const usage = this.#seat?.settle(this);
+    this.#resolve(usage && this.#exchange.isSent ? { started: true, usage, endedAt } : { started: false });
+  }
+}

@@ -1,0 +1,182 @@
+import type { Notice } from "../../model/instance-protocol.ts";
+import { MIB } from "../../model/limits.ts";
+import type { Limits } from "../../model/settings.ts";
+import type { Usage } from "../../model/usage.ts";
+import type { Exit, Sandbox } from "../../sandbox/sandbox.ts";
+import { RunnerError } from "../runner.ts";
+import { type Booted, ranOutOfMemory } from "./boot.ts";
+import type { Call, Seat } from "./call.ts";
+import type { Connections } from "./connections.ts";
+import { Doubts } from "./doubts.ts";
+import { Ledger, type Unowned } from "./ledger.ts";
+import type { Output } from "./output.ts";
+import { Watchdog } from "./watchdog.ts";
+
+/** A program that has dropped its connections is given this long to exit, and so to say why. */
+const EXIT_GRACE_MS = 1000;
+
+type StopReason = "cpu" | "memory" | "unneeded" | "stuck" | "shutdown";
+
+interface InstanceOptions {
+  limits: Limits;
+  unowned: Unowned;
+  onLog(notice: Notice): void;
+  /** A call has come to its end with the instance still alive. */
+  onServed(): void;
+}
+
+/** One running sandbox and the calls in it: it counts their CPU and holds them to their limits. */
+export class Instance implements Seat {
+  readonly connections: Connections;
+  /** Resolves when it is gone and its calls have settled; with the fault, if it was not simply stopped. */
+  readonly gone: Promise<RunnerError | undefined>;
+  lastUsedAt = performance.now();
+  readonly #sandbox: Sandbox;
+  readonly #options: InstanceOptions;
+  readonly #ledger: Ledger;
+  readonly #watchdog: Watchdog;
+  readonly #doubts: Doubts;
+  readonly #calls = new Map<string, Call>();
+  #state: "serving" | "draining" | "stopping" = "serving";
+  #stopReason: StopReason | undefined;
+  #watch: NodeJS.Timeout | undefined;
+  #isReadDue = false;
+
+  constructor({ sandbox, output, connections }: Booted, options: InstanceOptions) {
+    this.connections = connections;
+    this.#sandbox = sandbox;
+    this.#options = options;
+    this.#ledger = new Ledger(sandbox.gauge.cpuUsec, options.unowned);
+    this.#watchdog = new Watchdog(options.limits.cpu_ms, sandbox.gauge.cpuUsec());
+    this.#doubts = new Doubts({
+      probe: () => connections.probe(),
+      onAnswer: () => this.#watchdog.probeAnswered(),
+      onFailure: () => {
+        this.#state = "stopping";
+        this.#doubts.lift();
+        setTimeout(() => sandbox.kill(), EXIT_GRACE_MS).unref();
+      },
+    });
+    output.onNotice = (notice) => this.#hear(notice);
+    this.gone = sandbox.exited.then((exit) => this.#bury(exit, output));
+  }
+
+  get isServing(): boolean {
+    return this.#state === "serving";
+  }
+
+  /** What a new call should wait for, before it asks again whether the instance is serving. */
+  get pending(): Promise<void> | undefined {
+    return this.#doubts.pending;
+  }
+
+  get running(): number {
+    return this.#ledger.running;
+  }
+
+  get memoryBytes(): number {
+    return this.#sandbox.gauge.memoryBytes();
+  }
+
+  began(call: Call): void {
+    this.#calls.set(call.id, call);
+    this.#ledger.open(call.account);
+    this.#watchdog.callsChanged(this.#ledger.running, this.#ledger.cpuUsec);
+    const everyMs = Math.min(100, Math.max(5, this.#options.limits.cpu_ms / 8));
+    this.#watch ??= setInterval(() => this.check(), Math.round(everyMs));
+  }
+
+  heardFrom(call: Call, claimUsec = 0): void {
+    this.#ledger.touch(call.account, claimUsec);
+    this.#watchdog.heardFrom(call);
+    if (call.isLive) this.#doubts.lift();
+    if (this.#isReadDue) return;
+    // All that has arrived in this turn of the event loop belongs to one interval.
+    this.#isReadDue = true;
+    setImmediate(() => {
+      this.#isReadDue = false;
+      this.#ledger.read();
+    });
+  }
+
+  doubt(onCleared: () => void): void {
+    if (this.#state !== "stopping") this.#doubts.raise(onCleared);
+  }
+
+  ended(call: Call): void {
+    this.#ledger.end(call.account);
+    const { running } = this.#ledger;
+    this.#watchdog.callsChanged(running, running === 0 ? this.#sandbox.gauge.cpuUsec() : 0);
+    this.lastUsedAt = performance.now();
+    if (this.#state !== "stopping") this.#options.onServed();
+  }
+
+  settle(call: Call): Usage {
+    const usage = this.#ledger.close(call.account);
+    this.#calls.delete(call.id);
+    if (this.#state === "draining" && this.#calls.size === 0) this.stop("unneeded");
+    return usage;
+  }
+
+  /** Takes no more calls, and stops once those it has are over. */
+  retire(): void {
+    if (this.#state === "serving") this.#state = "draining";
+    this.#doubts.lift();
+    if (this.#calls.size === 0) this.stop("unneeded");
+  }
+
+  stop(reason: StopReason): void {
+    this.#stopReason ??= reason;
+    this.#state = "stopping";
+    this.#doubts.lift();
+    this.#sandbox.kill();
+  }
+
+  /** Enforces the limits. It runs by itself while there are calls; an idle instance is asked now and then. */
+  check(): void {
+    const { gauge, hasMemoryLimit } = this.#sandbox;
+    const verdict = this.#watchdog.look(gauge.cpuUsec());
+    if (verdict === "stop") this.stop("cpu");
+    if (verdict === "probe") this.#doubts.probe();
+    if (!hasMemoryLimit && gauge.memoryBytes() > this.#options.limits.memory_mb * MIB) this.stop("memory");
+    if (this.#doubts.isStuck) this.retire();
+    const isWanted = (): boolean => this.#calls.values().some((call) => call.isLive);
+    if (this.#state === "draining" && this.#ledger.running > 0 && !isWanted()) this.stop("stuck");
+    if (this.#calls.size === 0) this.#unwatch();
+  }
+
+  #unwatch(): void {
+    clearInterval(this.#watch);
+    this.#watch = undefined;
+  }
+
+  #hear(notice: Notice): void {
+    const call = notice[1] === null ? undefined : this.#calls.get(notice[1]);
+    if (notice[0] === "log") this.#options.onLog(notice);
+    if (!call) return;
+    if (notice[0] === "hold") call.hold();
+    this.heardFrom(call, notice[0] === "ran" ? notice[2] * 1000 : 0);
+    if (notice[0] === "release") call.release();
+  }
+
+  #bury(exit: Exit, output: Output): RunnerError | undefined {
+    this.#state = "stopping";
+    this.#doubts.lift();
+    this.#unwatch();
+    this.#ledger.read();
+    const reason = this.#stopReason ?? (ranOutOfMemory(exit, output) ? "memory" : undefined);
+    const error = errorOf(reason, exit, this.#options.limits);
+    for (const call of [...this.#calls.values()]) call.abort(error);
+    return error.kind === "Artifact" ? error : undefined;
+  }
+}
+
+function errorOf(reason: StopReason | undefined, exit: Exit, limits: Limits): RunnerError {
+  const fault = (message: string, limit?: "cpu" | "memory"): RunnerError =>
+    new RunnerError("Artifact", message, { started: true, limit });
+  if (reason === "cpu") return fault(`The function passed its CPU limit of ${limits.cpu_ms} ms`, "cpu");
+  if (reason === "memory")
+    return fault(`The function passed its memory limit of ${limits.memory_mb} MB`, "memory");
+  if (reason === undefined) return fault(`The function's instance ended with ${exit.how}`);
+  return new RunnerError("NotProvisioned", "The function's instance was stopped", { started: true });
+}

@@ -1,0 +1,153 @@
+import type { Artifact } from "../../model/artifact.ts";
+import type { Revision } from "../../model/revision.ts";
+import { descriptorLimit } from "../../sandbox/machine.ts";
+import {
+  type Capabilities,
+  type Health,
+  type Invocation,
+  type InvocationContext,
+  type InvocationRequest,
+  type ResponseSink,
+  type Runner,
+  RunnerError,
+} from "../runner.ts";
+import { Call } from "./call.ts";
+import { removeCode, unpackCode } from "./code.ts";
+import type { Engine, ResidentHost } from "./engine.ts";
+import { Residence } from "./residence.ts";
+import { callCapacity, evictions, NEW_INSTANCE_BYTES } from "./room.ts";
+
+const SWEEP_EVERY_MS = 1000;
+/** Each instance holds about five of the server's descriptors, and most are kept for calls. */
+const DESCRIPTORS_PER_INSTANCE = 40;
+
+/** A runner whose instances are processes on this node, one for each revision in use. */
+export class ResidentRunner implements Runner {
+  readonly kind: string;
+  readonly capabilities: Capabilities = { contracts: ["fetch"] };
+  readonly #host: ResidentHost;
+  readonly #engine: Engine;
+  readonly #descriptors = descriptorLimit();
+  readonly #deployed = new Map<string, Residence>();
+  readonly #deploying = new Map<string, Promise<void>>();
+  /** Also those on their way in or out. */
+  readonly #residences = new Set<Residence>();
+  readonly #sweeper = setInterval(() => this.#sweep(), SWEEP_EVERY_MS).unref();
+  #isClosed = false;
+
+  constructor(kind: string, engine: Engine, host: ResidentHost) {
+    this.kind = kind;
+    this.#engine = engine;
+    this.#host = host;
+  }
+
+  async deploy(revision: Revision, artifact: Artifact): Promise<void> {
+    const deploying =
+      this.#deployed.get(revision.id)?.warm() ??
+      this.#deploying.get(revision.id) ??
+      this.#moveIn(revision, artifact).finally(() => this.#deploying.delete(revision.id));
+    if (!this.#deployed.has(revision.id)) this.#deploying.set(revision.id, deploying);
+    await deploying;
+  }
+
+  invoke(context: InvocationContext, request: InvocationRequest, sink: ResponseSink): Invocation {
+    const call = new Call(context, request, sink);
+    const residence = this.#deployed.get(context.revisionId);
+    if (residence) residence.take(call);
+    else call.abort(new RunnerError("NotFound", "The revision is not deployed here", { started: false }));
+    return call;
+  }
+
+  retire(revisionId: string): void {
+    this.#deployed.get(revisionId)?.retire();
+  }
+
+  async undeploy(revisionId: string): Promise<void> {
+    if (this.#deploying.has(revisionId)) await Promise.allSettled([this.#deploying.get(revisionId)]);
+    const residence = this.#deployed.get(revisionId);
+    this.#deployed.delete(revisionId);
+    if (residence) await this.#moveOut(residence);
+  }
+
+  async health(): Promise<Health> {
+    const residents = [...this.#deployed].map(([revisionId, { instances, starts }]) => ({
+      revisionId,
+      instances: instances.size,
+      bytes: instances.values().reduce((sum, instance) => sum + instance.memoryBytes, 0),
+      starts,
+    }));
+    const { name, isolation } = this.#engine;
+    const detail = isolation === "none" ? `${name}, unsandboxed` : `${name} in ${isolation}`;
+    return { healthy: !this.#isClosed, detail, residents };
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    clearInterval(this.#sweeper);
+    for (const residence of this.#residences) residence.shutDown();
+    await Promise.allSettled(this.#deploying.values());
+    this.#deployed.clear();
+    await Promise.all(this.#residences.values().map((residence) => this.#moveOut(residence)));
+  }
+
+  async #moveIn(revision: Revision, artifact: Artifact): Promise<void> {
+    const refusal = this.#refusalOf(revision, artifact);
+    if (refusal)
+      throw new RunnerError("Unsupported", `the ${this.kind} runner ${refusal}`, { started: false });
+    const residence = new Residence({
+      host: this.#host,
+      engine: this.#engine,
+      revision,
+      code: await unpackCode(this.#host.codeRoot, artifact),
+      capacity: callCapacity(revision.limits.memory_mb, this.#descriptors),
+      makeRoom: () => !this.#isClosed && this.#evict(),
+    });
+    this.#residences.add(residence);
+    try {
+      await residence.warm();
+      this.#deployed.set(revision.id, residence);
+    } catch (error) {
+      await this.#moveOut(residence);
+      throw error;
+    }
+  }
+
+  #refusalOf({ contract }: Revision, { index }: Artifact): string | undefined {
+    if (!this.capabilities.contracts.includes(contract)) return `can't run the contract "${contract}"`;
+    const obstacle = this.#engine.name === "node" ? index.unsupported.node : undefined;
+    return obstacle && `can't run this build: ${obstacle}`;
+  }
+
+  async #moveOut(residence: Residence): Promise<void> {
+    await residence.drain();
+    await removeCode(residence.code);
+    this.#residences.delete(residence);
+  }
+
+  #sweep(): void {
+    for (const { instances } of this.#residences) for (const instance of instances) instance.check();
+    this.#evict();
+  }
+
+  /** Returns whether all that remain, and those about to start, fit on the node. */
+  #evict(): boolean {
+    const now = performance.now();
+    const residences = [...this.#residences];
+    const starting = residences.filter((residence) => residence.isStarting).length;
+    const tenancies = residences
+      .flatMap((residence) => [...residence.instances])
+      .filter((instance) => instance.isServing || instance.running > 0)
+      .map((instance) => ({
+        instance,
+        bytes: instance.memoryBytes,
+        idleForMs: instance.running === 0 ? now - instance.lastUsedAt : undefined,
+      }));
+    const { evicted, fits } = evictions(tenancies, {
+      idleMs: this.#host.idleMs,
+      bytes: this.#host.memoryBytes - starting * NEW_INSTANCE_BYTES,
+      instances: this.#descriptors / DESCRIPTORS_PER_INSTANCE - starting,
+    });
+    for (const { instance } of evicted) instance.retire();
+    return fits;
+  }
+}

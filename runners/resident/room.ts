@@ -1,0 +1,44 @@
+/** How many calls an instance may hold, and which instances a node keeps. */
+import { KIB, MIB } from "../../model/limits.ts";
+
+/** A call that waits on an upstream holds four descriptors, and workerd exits when it has none left. */
+const DESCRIPTORS_PER_CALL = 4;
+const SPARE_DESCRIPTORS = 64;
+/** About three times what such a call holds, since the heap grows well past its live data. */
+const BYTES_PER_CALL = 256 * KIB;
+
+/** What an instance is taken to need until it can be measured. */
+export const NEW_INSTANCE_BYTES = 16 * MIB;
+
+export function callCapacity(memoryMb: number, descriptors: number): number {
+  const byDescriptors = (descriptors - SPARE_DESCRIPTORS) / DESCRIPTORS_PER_CALL;
+  return Math.max(1, Math.floor(Math.min(byDescriptors, (memoryMb * MIB) / BYTES_PER_CALL)));
+}
+
+export interface Tenancy {
+  bytes: number;
+  /** Undefined while it has calls. */
+  idleForMs: number | undefined;
+}
+
+/** Those idle for too long, then the longest idle until the rest fit. A busy one is never chosen. */
+export function evictions<T extends Tenancy>(
+  all: readonly T[],
+  room: { idleMs: number; bytes: number; instances: number },
+): { evicted: T[]; fits: boolean } {
+  let bytes = all.reduce((sum, it) => sum + it.bytes, 0);
+  const evicted: T[] = [];
+  const fits = (): boolean => bytes <= room.bytes && all.length - evicted.length <= room.instances;
+  for (const it of all.toSorted((a, b) => (b.idleForMs ?? -1) - (a.idleForMs ?? -1))) {
+    if (it.idleForMs === undefined || (it.idleForMs < room.idleMs && fits())) break;
+    evicted.push(it);
+    bytes -= it.bytes;
+  }
+  return { evicted, fits: fits() };
+}
+
+/** Left to itself V8 sizes its heap for the machine, and would pass the limit before it collects garbage. */
+export function heapFlags(memoryMb: number): string[] {
+  const semiSpaceMb = Math.min(16, Math.max(1, Math.floor(memoryMb / 64)));
+  return [`--max-old-space-size=${Math.floor(memoryMb * 0.75)}`, `--max-semi-space-size=${semiSpaceMb}`];
+}

@@ -1,0 +1,63 @@
+/**
+ * Decides when an instance has passed its CPU limit. It goes by readings alone, never by the
+ * ledger's estimates, so a long quiet stream beside busy calls is never blamed for them.
+ */
+export class Watchdog {
+  readonly #limitUsec: number;
+  #calls = 0;
+  /** A period lasts while the instance is idle, or while it is not. */
+  #periodFromUsec: number;
+  #callsInPeriod = 0;
+  /** These are set at the first look after the event, which errs on the function's side. */
+  #aloneFromUsec: number | undefined;
+  #silentFromUsec: number | undefined;
+  #probeFromUsec: number | undefined;
+  #lastAuthor: unknown;
+
+  constructor(limitMs: number, cpuUsec: number) {
+    this.#limitUsec = limitMs * 1000;
+    this.#periodFromUsec = cpuUsec;
+  }
+
+  /** `cpuUsec` need be fresh only when the instance goes from idle to busy, or back. */
+  callsChanged(calls: number, cpuUsec: number): void {
+    const wasIdle = this.#calls === 0;
+    if (wasIdle || calls === 0) {
+      this.#periodFromUsec = cpuUsec;
+      this.#callsInPeriod = 0;
+      this.#silentFromUsec = undefined;
+    }
+    if (calls > this.#calls) this.#callsInPeriod += 1;
+    this.#aloneFromUsec = wasIdle ? cpuUsec : undefined;
+    this.#calls = calls;
+  }
+
+  /** A spinning call can write output. But if another did since, the thread has changed hands. */
+  heardFrom(author: unknown): void {
+    if (author !== this.#lastAuthor) this.#silentFromUsec = undefined;
+    this.#lastAuthor = author;
+  }
+
+  probeAnswered(): void {
+    this.#silentFromUsec = undefined;
+  }
+
+  /** "probe" asks for a liveness probe. */
+  look(cpuUsec: number): "fine" | "probe" | "stop" {
+    if (cpuUsec - this.#periodFromUsec > Math.max(1, this.#callsInPeriod) * this.#limitUsec) return "stop";
+    if (this.#calls === 0) return "fine";
+    if (this.#calls === 1) {
+      this.#aloneFromUsec ??= cpuUsec;
+      return cpuUsec - this.#aloneFromUsec > this.#limitUsec ? "stop" : "fine";
+    }
+    this.#silentFromUsec ??= cpuUsec;
+    // The probe goes out after a quarter of the limit, and has the whole limit to be answered in.
+    const silentUsec = cpuUsec - this.#silentFromUsec;
+    if (silentUsec <= this.#limitUsec / 4) {
+      this.#probeFromUsec = undefined;
+      return "fine";
+    }
+    this.#probeFromUsec ??= cpuUsec;
+    return cpuUsec - this.#probeFromUsec > this.#limitUsec ? "stop" : "probe";
+  }
+}

@@ -1,0 +1,151 @@
+/** The interface between the gateway and a place that runs artifacts. Exported as `loams-functions/runner`. */
+import type { Readable } from "node:stream";
+import type { Artifact } from "../model/artifact.ts";
+import type { HeaderLines } from "../model/headers.ts";
+import type { LogEntry } from "../model/log.ts";
+import type { Revision } from "../model/revision.ts";
+import type { Contract } from "../model/settings.ts";
+import type { Usage } from "../model/usage.ts";
+
+export type { Artifact, HeaderLines, Revision, Usage };
+
+export interface Runner {
+  /** What it is, for people. The gateway decides by `capabilities` alone. */
+  readonly kind: string;
+  readonly capabilities: Capabilities;
+  /** Makes a revision ready for calls, or rejects with why its code can't load. Idempotent by `revision.id`. */
+  deploy(revision: Revision, artifact: Artifact): Promise<void>;
+  /** Runs a call at most once. It never throws: every failure goes to `sink.fail`. */
+  invoke(context: InvocationContext, request: InvocationRequest, sink: ResponseSink): Invocation;
+  /** A hint that no route leads to the revision now, though a rollback may. Calls in flight go on. */
+  retire?(revisionId: string): void;
+  /** Lets the calls in flight finish, then removes the revision. An unknown one is no error. */
+  undeploy(revisionId: string): Promise<void>;
+  health(): Promise<Health>;
+  /** Stops all that it started on this machine. Calls still in flight fail and settle. */
+  close(): Promise<void>;
+}
+
+export interface Capabilities {
+  contracts: readonly Contract[];
+}
+
+/** Plain data, so that it can cross to another process. */
+export interface InvocationContext {
+  invocationId: string;
+  revisionId: string;
+  trigger: { type: string };
+  /** When the call and its `waitUntil` work must be over, in milliseconds since the epoch. */
+  deadline: number;
+  /** Who is calling, where the trigger knows. It comes from a credential, never from a request field. */
+  caller: { subject: string } | null;
+  /** The invocations that led to this one, oldest first. */
+  lineage: readonly string[];
+  traceparent: string | null;
+}
+
+export interface InvocationRequest {
+  method: string;
+  scheme: "http" | "https";
+  /** Path and query, as the client sent them. */
+  target: string;
+  headers: HeaderLines;
+  body: Readable | null;
+}
+
+/** Takes `head`, any `data`, then `end`; or `fail` at any point. After `end`, `fail` or a cancel it gets nothing. */
+export interface ResponseSink {
+  head(status: number, statusText: string, headers: HeaderLines): void;
+  /** Returning false asks for no more until `Invocation.resume`. */
+  data(chunk: Uint8Array): boolean;
+  end(trailers: HeaderLines): void;
+  fail(error: RunnerError): void;
+}
+
+export interface Invocation {
+  resume(): void;
+  /** The caller has gone. The call still settles. */
+  cancel(): void;
+  /** Resolves once, after the body and any `waitUntil` work. It never rejects. */
+  readonly settled: Promise<Settlement>;
+}
+
+export interface Settlement {
+  /** Whether user code may have run. */
+  started: boolean;
+  /** Absent if it never started, or if the runner is unmetered or reports by itself. */
+  usage?: Usage;
+  /** When its last work ended, in milliseconds since the epoch, if that was before it settled. */
+  endedAt?: number;
+}
+
+export interface Health {
+  healthy: boolean;
+  detail: string;
+  /** What each revision holds on this node. */
+  residents: { revisionId: string; instances: number; bytes: number; starts: number }[];
+}
+
+/**
+ * The default export of a module that the server's configuration names.
+ *
+ * @example
+ * // [runners.edge]
+ * // module = "./edge-runner.js"
+ * // options = { region = "eu" }
+ * const create: RunnerFactory = ({ options, log }) => new EdgeRunner(options, log);
+ * export default create;
+ */
+export type RunnerFactory = (host: {
+  options: Record<string, unknown>;
+  /** Writes to a function's log. */
+  log(revision: Revision, entry: LogEntry): void;
+}) => Runner | Promise<Runner>;
+
+export type RunnerErrorKind =
+  /** The revision is not deployed here. The gateway deploys it and tries once more. */
+  | "NotFound"
+  | "Unsupported"
+  | "DeadlineExceeded"
+  | "Throttled"
+  /** There is nowhere to run it at the moment. */
+  | "NotProvisioned"
+  /** The system behind the runner failed. */
+  | "Provider"
+  /** The function's own code failed: it did not load, threw, crashed or passed a limit. */
+  | "Artifact"
+  | "Internal";
+
+interface RunnerErrorOptions {
+  started: boolean;
+  limit?: "cpu" | "memory" | undefined;
+  retryAfterSeconds?: number | undefined;
+}
+
+/**
+ * Its message is shown to the caller, so it holds no stack, secret or host path.
+ *
+ * @example
+ * sink.fail(new RunnerError("Throttled", "The region is at its limit", { started: false }));
+ */
+export class RunnerError extends Error {
+  override readonly name = "RunnerError";
+  readonly kind: RunnerErrorKind;
+  /** Whether user code may have started. Only a call that surely did not may be tried again. */
+  readonly started: boolean;
+  readonly limit: "cpu" | "memory" | undefined;
+  readonly retryAfterSeconds: number | undefined;
+
+  constructor(kind: RunnerErrorKind, message: string, options: RunnerErrorOptions) {
+    super(message);
+    this.kind = kind;
+    this.started = options.started;
+    this.limit = options.limit;
+    this.retryAfterSeconds = options.retryAfterSeconds;
+  }
+
+  /** An outside runner may have its own copy of this class. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return value instanceof Error && value.name === "RunnerError";
+  }
+}

@@ -1,0 +1,31 @@
+import { createRequire } from "node:module";
+import { INSTANCE_PATHS } from "../../model/instance-protocol.ts";
+import type { Isolation } from "../../sandbox/sandboxes.ts";
+import type { Engine, ResidentHost } from "../resident/engine.ts";
+import { ResidentRunner } from "../resident/resident-runner.ts";
+import type { Runner } from "../runner.ts";
+import { workerdConfig } from "./workerd-config.ts";
+
+/** Lines of workerd's own C++ log, and the native stack and heap dump that follow a crash. */
+const NOISE = /^\S+\.(?:c\+\+|h):\d+: |^stack: |^\s*\d+: 0x|^<---|^\[\d+:0x|^\*\*\* |^#|^-+ Native/;
+
+export function workerdPath(): string {
+  const workerd: { default: string } = createRequire(import.meta.url)("workerd");
+  return workerd.default;
+}
+
+/** The default runner: each revision is a workerd process in a sandbox on this node. */
+export function supervisor(host: ResidentHost, isolation: Isolation): Runner {
+  const program = workerdPath();
+  const engine: Engine = {
+    name: "workerd",
+    isolation,
+    launch: (revision, code) => ({
+      program,
+      args: ["serve", "--control-fd=1", INSTANCE_PATHS.config],
+      config: workerdConfig(revision, code),
+    }),
+    isNoise: (line) => NOISE.test(line),
+  };
+  return new ResidentRunner("supervisor", engine, host);
+}

@@ -1,0 +1,53 @@
+import { BUNDLE } from "../../model/artifact.ts";
+import { BOOTSTRAP, CALL_HEADER, INSTANCE_PATHS, SCHEME_HEADER } from "../../model/instance-protocol.ts";
+import type { Revision } from "../../model/revision.ts";
+import type { Code } from "../resident/engine.ts";
+import { heapFlags } from "../resident/room.ts";
+
+/** workerd's configuration for one revision, in Cap'n Proto's text form. */
+export function workerdConfig(
+  { vars, limits }: Pick<Revision, "vars" | "limits">,
+  code: Omit<Code, "folder">,
+): string {
+  const module = (kind: string, name: string): string =>
+    `(name = ${text(name)}, ${kind} = embed ${text(`${INSTANCE_PATHS.code}/${name}`)})`;
+  const modules = [
+    ...[BOOTSTRAP.workerdEntry, BOOTSTRAP.workerdRuntime, BUNDLE.workerd].map((name) =>
+      module("esModule", name),
+    ),
+    ...code.fileNames.filter((name) => name.endsWith(".wasm")).map((name) => module("wasm", name)),
+  ];
+  const bindings = Object.entries(vars).map(
+    ([name, value]) => `(name = ${text(name)}, text = ${text(value)})`,
+  );
+  const scheme = `forwardedProtoHeader = ${text(SCHEME_HEADER)}`;
+
+  // Unless `internet` is defined, workerd makes its own, and exits for want of CA certificates.
+  return `using Workerd = import "/workerd/workerd.capnp";
+const config :Workerd.Config = (
+  services = [
+    (name = "main", worker = (
+      modules = [${modules.join(", ")}],
+      compatibilityDate = ${text(code.index.compatibilityDate)},
+      bindings = [${bindings.join(", ")}],
+      globalOutbound = "door"
+    )),
+    (name = "door", external = (address = ${text(`unix:${INSTANCE_PATHS.door}`)}, http = (${scheme}))),
+    (name = "internet", network = (allow = []))
+  ],
+  sockets = [(
+    name = "http",
+    service = "main",
+    address = ${text(`unix:${INSTANCE_PATHS.listener}`)},
+    http = (cfBlobHeader = ${text(CALL_HEADER)}, ${scheme})
+  )],
+  v8Flags = [${heapFlags(limits.memory_mb).map(text).join(", ")}]
+);
+`;
+}
+
+/** A string literal in which every byte that could mean something is escaped. */
+function text(value: string): string {
+  const bytes = Buffer.from(value).toString("latin1");
+  return `"${bytes.replace(/[^\w ./:=-]/g, (byte) => `\\x${byte.charCodeAt(0).toString(16).padStart(2, "0")}`)}"`;
+}

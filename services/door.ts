@@ -1,0 +1,107 @@
+/** An instance's only way out: an HTTP server on a unix socket. Whoever speaks on it is that instance. */
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import { PassThrough } from "node:stream";
+import type { Dispatcher } from "undici";
+import { systemCodeOf } from "../model/errors.ts";
+import type { FairShare } from "../model/fair-share.ts";
+import { forwardable, hasBody, linesOf } from "../model/headers.ts";
+import { SCHEME_HEADER, UNREACHED_HEADER } from "../model/instance-protocol.ts";
+import { LIMITS } from "../model/limits.ts";
+import type { Revision } from "../model/revision.ts";
+import { type EgressPolicy, EgressRefusal, mayBePrivate } from "./egress-guard.ts";
+import { type Resolver, upstreams } from "./upstreams.ts";
+
+/** Longer than an engine keeps an idle connection, so that the door never closes one that is being reused. */
+const KEEP_ALIVE_MS = 30_000;
+const HOST = new Set(["host"]);
+
+export interface DoorOptions {
+  /** Asked on each request, so that a change holds at once. */
+  policyOf(org: string): EgressPolicy;
+  /** The node's outbound connections. */
+  connections: FairShare;
+  resolve: Resolver;
+}
+
+/** Returns the way to close it. */
+export async function openDoor(
+  revision: Revision,
+  socketPath: string,
+  options: DoorOptions,
+): Promise<() => void> {
+  const agents = new Map<boolean, Dispatcher>();
+  const agentFor = (isPrivate: boolean): Dispatcher => {
+    const agent = agents.get(isPrivate) ?? upstreams(options.resolve, isPrivate);
+    agents.set(isPrivate, agent);
+    return agent;
+  };
+
+  const limits = { requestTimeout: 0, keepAliveTimeout: KEEP_ALIVE_MS, maxHeaderSize: LIMITS.headerBytes };
+  const server = createServer(limits, (request, response) => {
+    const scheme = request.headers[SCHEME_HEADER] === "https" ? "https" : "http";
+    const url = URL.parse(`${scheme}://${request.headers.host}`);
+    try {
+      if (!url || !request.url?.startsWith("/")) throw new EgressRefusal("the URL is not valid");
+      const destination = { host: url.hostname, port: Number(url.port) || (scheme === "https" ? 443 : 80) };
+      const isPrivate = mayBePrivate(revision.network.allow, options.policyOf(revision.org), destination);
+      relay(agentFor(isPrivate), url, request, response);
+    } catch (error) {
+      unreached(response, error, url);
+    }
+  });
+  server.on("connection", (socket) => {
+    if (options.connections.take(revision.org))
+      socket.once("close", () => options.connections.give(revision.org));
+    else socket.destroy();
+  });
+  await once(server.listen({ path: socketPath, backlog: 4096, writableAll: true }), "listening");
+
+  return () => {
+    server.close().closeAllConnections();
+    for (const agent of agents.values()) void agent.destroy();
+  };
+}
+
+/** Redirects are not followed here. The engine follows them, and each step comes through the door again. */
+function relay(agent: Dispatcher, url: URL, request: IncomingMessage, response: ServerResponse): void {
+  const { method = "GET", url: path = "/" } = request;
+  // undici destroys a body that it can't send, and the request's socket is still needed to say so.
+  const body = hasBody(request.headers) ? request.pipe(new PassThrough()) : null;
+  const headers = forwardable(request.rawHeaders, HOST);
+  const hungUp = new Error("The function hung up");
+  agent.dispatch(
+    { origin: url.origin, method, path, headers, body },
+    {
+      onRequestStart(controller) {
+        if (response.destroyed) controller.abort(hungUp);
+        response.on("drain", () => controller.resume());
+        response.once("close", () => response.writableEnded || controller.abort(hungUp));
+      },
+      onResponseStart(controller, status, _headers, statusText) {
+        if (status < 200) return;
+        response.writeHead(status, statusText, forwardable(linesOf(controller.rawHeaders))).flushHeaders();
+      },
+      onResponseData(controller, chunk) {
+        if (!response.write(chunk)) controller.pause();
+      },
+      onResponseEnd() {
+        response.end();
+        request.unpipe().resume();
+      },
+      onResponseError(_controller, error) {
+        if (response.headersSent) response.destroy();
+        else unreached(response, error, url);
+      },
+    },
+  );
+}
+
+function unreached(response: ServerResponse, error: unknown, url: URL | null): void {
+  const reason =
+    error instanceof EgressRefusal
+      ? error.message
+      : `${url?.host} could not be reached (${systemCodeOf(error) ?? "no answer"})`;
+  response.writeHead(502, { [UNREACHED_HEADER]: "1" }).end(reason);
+  response.req.unpipe().resume();
+}
