@@ -76,3 +76,14 @@ export const NodeStatus = z.object({
   meter: z.object({ connected: z.boolean(), spooled_bytes: z.int(), dropped_reports: z.int() }),
 });
 export type NodeStatus = z.infer<typeof NodeStatus>;
+
+export const LogQuery = z.object({
+  environment: Environment.optional(),
+  function: Name.optional(),
+  invocation_id: z.string().max(64).optional(),
+  after: z.coerce.number().int().min(0).optional().describe("The id of the last line already read"),
+  limit: z.coerce.number().int().min(1).max(LIMITS.logLinesPerProject).default(1000),
+});
+export type LogQuery = z.infer<typeof LogQuery>;
+
+export const Digests = table({ digests: z.array(Digest).max(LIMITS.functionsPerProject) });

@@ -1,0 +1,29 @@
+import { LoamsError } from "./errors.ts";
+
+const MOST_WAITING = 64;
+
+/** Runs the tasks that share a key one after another. */
+export class Serial {
+  readonly #queues = new Map<string, { tail: Promise<unknown>; length: number }>();
+
+  async run<T>(key: string, task: () => Promise<T>): Promise<T> {
+    const queue = this.#queues.get(key) ?? { tail: Promise.resolve(), length: 0 };
+    if (queue.length >= MOST_WAITING) {
+      throw new LoamsError("RATE_LIMITED", `${MOST_WAITING} changes are already waiting; try again shortly`);
+    }
+    this.#queues.set(key, queue);
+    queue.length += 1;
+    const result = queue.tail.then(task);
+    queue.tail = result.catch(() => {});
+    try {
+      return await result;
+    } finally {
+      if (--queue.length === 0) this.#queues.delete(key);
+    }
+  }
+
+  /** Resolves when the tasks that are queued now have ended. */
+  async idle(): Promise<void> {
+    await Promise.all(this.#queues.values().map((queue) => queue.tail));
+  }
+}

@@ -1,0 +1,42 @@
+import { mkdir, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { Kysely, sql } from "kysely";
+import { Migrator } from "kysely/migration";
+import { LoamsError, messageOf } from "../model/errors.ts";
+import { MIGRATIONS } from "./migrations.ts";
+import { sqliteDialect } from "./sqlite-dialect.ts";
+import type { Database, Tables } from "./tables.ts";
+
+export const LATEST_MIGRATION = Object.keys(MIGRATIONS).at(-1) ?? "";
+
+/** Opens the database in a data folder, which no other process may then open. `destroy` closes it. */
+export async function openDatabase(folder: string): Promise<Database> {
+  const path = join(folder, "loams.sqlite");
+  await mkdir(folder, { recursive: true, mode: 0o700 });
+  // SQLite gives its side files the mode of this one.
+  await writeFile(path, "", { flag: "a", mode: 0o600 });
+  const database = new Kysely<Tables>({ dialect: sqliteDialect(path) });
+  try {
+    await sql`select 1`.execute(database);
+    return database;
+  } catch (error) {
+    await database.destroy();
+    throw messageOf(error).includes("locked")
+      ? new LoamsError(
+          "CONFLICT",
+          `Another Loams server is using ${folder}; stop it, or choose another folder`,
+        )
+      : new LoamsError("CONFIGURATION_ERROR", `${path} can't be opened: ${messageOf(error)}`);
+  }
+}
+
+export async function migrate(database: Database, to = LATEST_MIGRATION): Promise<void> {
+  const migrator = new Migrator({ db: database, provider: { getMigrations: async () => MIGRATIONS } });
+  const { error } = await migrator.migrateTo(to);
+  if (!error) return;
+  if (!/is missing|doesn't exist/.test(messageOf(error))) throw error;
+  throw new LoamsError(
+    "CONFIGURATION_ERROR",
+    "This data was written by a later release of Loams; upgrade to open it",
+  );
+}

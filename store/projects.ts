@@ -1,0 +1,63 @@
+import type { Project } from "../model/api.ts";
+import { LoamsError } from "../model/errors.ts";
+import { LIMITS } from "../model/limits.ts";
+import { type Environment, inHostName } from "../model/names.ts";
+import type { Database } from "./tables.ts";
+
+/** Projects, each with the deployments that its environments point at. */
+export class Projects {
+  readonly #database: Database;
+
+  constructor(database: Database) {
+    this.#database = database;
+  }
+
+  list(filter: { org?: string | undefined; name?: string } = {}): Promise<Project[]> {
+    const { org, name } = filter;
+    return this.#database
+      .selectFrom("projects")
+      .select(({ selectFrom }) => {
+        const activeIn = (environment: Environment) =>
+          selectFrom("activations")
+            .select("deployment")
+            .whereRef("project", "=", "projects.name")
+            .where("environment", "=", environment)
+            .orderBy("position", "desc")
+            .limit(1);
+        return [
+          "name",
+          "org",
+          activeIn("development").as("development"),
+          activeIn("production").as("production"),
+        ] as const;
+      })
+      .$call((query) => (org === undefined ? query : query.where("org", "=", org)))
+      .$call((query) => (name === undefined ? query : query.where("name", "=", name)))
+      .orderBy("name")
+      .execute();
+  }
+
+  /** Makes the project if it is new. Its slug, and the host name that follows from it, are then the org's. */
+  claim(org: string, name: string): Promise<void> {
+    const host_name = inHostName(name);
+    return this.#database.transaction().execute(async (transaction) => {
+      const projects = transaction.selectFrom("projects").selectAll();
+      const holder = await projects.where("host_name", "=", host_name).executeTakeFirst();
+      if (holder?.org === org && holder.name === name) return;
+      if (holder) {
+        const cause =
+          holder.name === name ? "is taken" : 'is taken, since "_" and "-" are one in a host name';
+        throw new LoamsError("CONFLICT", `The project name "${name}" ${cause}; choose another in loams.toml`);
+      }
+      if ((await projects.where("org", "=", org).execute()).length >= LIMITS.projectsPerOrg) {
+        throw new LoamsError("FORBIDDEN", `An org may have ${LIMITS.projectsPerOrg} projects; delete one`);
+      }
+      await transaction.insertInto("projects").values({ name, host_name, org }).execute();
+    });
+  }
+
+  /** With its deployments. */
+  async delete(name: string): Promise<void> {
+    await this.#database.deleteFrom("projects").where("name", "=", name).execute();
+  }
+}

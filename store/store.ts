@@ -1,0 +1,59 @@
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import type { Logger } from "../model/log.ts";
+import { Artifacts } from "./artifacts.ts";
+import { backupLines, restore } from "./backup.ts";
+import { migrate, openDatabase } from "./database.ts";
+import { Deployments } from "./deployments.ts";
+import { Logs } from "./logs.ts";
+import { objectsInFolder } from "./objects.ts";
+import { Orgs } from "./orgs.ts";
+import { Projects } from "./projects.ts";
+import { Tokens } from "./tokens.ts";
+
+const OBJECTS_FOLDER = "objects";
+
+export interface Store {
+  orgs: Orgs;
+  tokens: Tokens;
+  projects: Projects;
+  deployments: Deployments;
+  artifacts: Artifacts;
+  logs: Logs;
+  backupLines(): AsyncIterable<string>;
+  close(): Promise<void>;
+}
+
+export async function openStore(folder: string, logger: Logger): Promise<Store> {
+  const database = await openDatabase(folder);
+  try {
+    await migrate(database);
+    const objects = objectsInFolder(join(folder, OBJECTS_FOLDER));
+    const artifacts = new Artifacts(database, objects);
+    const logs = new Logs(database, logger);
+    await artifacts.removeStrays();
+    return {
+      orgs: await Orgs.load(database),
+      tokens: new Tokens(database),
+      projects: new Projects(database),
+      deployments: new Deployments(database),
+      artifacts,
+      logs,
+      async *backupLines() {
+        await logs.flush();
+        yield* backupLines(database, objects);
+      },
+      close: () => logs.flush().then(() => database.destroy()),
+    };
+  } catch (error) {
+    await database.destroy();
+    throw error;
+  }
+}
+
+export async function restoreStore(folder: string, backup: Readable, name: string): Promise<void> {
+  const database = await openDatabase(folder);
+  await restore(database, objectsInFolder(join(folder, OBJECTS_FOLDER)), backup, name).finally(() =>
+    database.destroy(),
+  );
+}

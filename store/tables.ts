@@ -1,0 +1,48 @@
+import type { Generated, Kysely } from "kysely";
+import type { LogLevel } from "../model/log.ts";
+import type { Environment } from "../model/names.ts";
+import type { Role } from "../model/org.ts";
+
+/** The tables as the latest migration leaves them. Times are ISO 8601 in UTC, and documents are JSON. */
+export interface Tables {
+  orgs: { name: string; suspended: number; policy: string; created_at: string };
+  tokens: {
+    id: string;
+    org: string;
+    role: Role;
+    label: string;
+    hash: string;
+    created_at: string;
+    revoked_at: string | null;
+  };
+  projects: { name: string; host_name: string; org: string };
+  artifacts: { org: string; digest: string; bytes: number; wanted_at: string };
+  deployments: {
+    id: string;
+    project: string;
+    /** Counts a project's deployments in the order of their making. */
+    number: number;
+    status: "ready" | "failed";
+    snapshot: string | null;
+    build_log: string;
+    created_at: string;
+    created_by: string;
+  };
+  deployment_artifacts: { deployment: string; org: string; digest: string };
+  /** What an environment has pointed at. The highest position is active; a rollback takes it off. */
+  activations: { project: string; environment: Environment; position: number; deployment: string };
+  logs: {
+    id: Generated<number>;
+    org: string;
+    project: string;
+    time: string;
+    environment: Environment;
+    function: string;
+    version: string;
+    invocation_id: string | null;
+    level: LogLevel;
+    message: string;
+  };
+}
+
+export type Database = Kysely<Tables>;
