@@ -1,0 +1,66 @@
+/** Who may see what. Another org's things are answered exactly as if they did not exist. */
+import type { MiddlewareHandler } from "hono";
+import type { Project } from "../../model/api.ts";
+import { LoamsError } from "../../model/errors.ts";
+import { hasRole, type Org, type Role, type Token } from "../../model/org.ts";
+import { noSuchOrg } from "../../store/orgs.ts";
+import type { Store } from "../../store/store.ts";
+import { noSuchProject } from "../rollout.ts";
+
+export interface ApiEnv {
+  Variables: { token: Token };
+}
+
+export function authenticate({ tokens, orgs }: Store): MiddlewareHandler<ApiEnv> {
+  return async (c, next) => {
+    const secret = /^Bearer +(\S+)$/i.exec(c.req.header("authorization") ?? "")?.[1];
+    if (secret === undefined) {
+      throw new LoamsError("UNAUTHENTICATED", "Send a token as `Authorization: Bearer TOKEN`");
+    }
+    const token = await tokens.authenticate(secret);
+    if (!token) throw new LoamsError("UNAUTHENTICATED", "The token is unknown or has been revoked");
+    if (token.role !== "operator" && orgs.get(token.org).suspended) {
+      throw new LoamsError("FORBIDDEN", `The org "${token.org}" is suspended; ask the operator`);
+    }
+    c.set("token", token);
+    await next();
+  };
+}
+
+export function requireRole({ role }: Token, needed: Role): void {
+  if (!hasRole(role, needed))
+    throw new LoamsError("FORBIDDEN", `This needs the role ${needed}, and the token's is ${role}`);
+}
+
+export function sees(token: Token, org: string): boolean {
+  return token.role === "operator" || token.org === org;
+}
+
+export function visibleOrg({ orgs }: Store, token: Token, name = token.org): Org {
+  if (!sees(token, name)) throw noSuchOrg(name);
+  return orgs.get(name);
+}
+
+/** The operator sees every org's projects unless it names an org. */
+export function visibleProjects(
+  store: Store,
+  token: Token,
+  filter: { org?: string; name?: string },
+): Promise<Project[]> {
+  const isAll = token.role === "operator" && filter.org === undefined;
+  return store.projects.list({
+    ...filter,
+    org: isAll ? undefined : visibleOrg(store, token, filter.org).name,
+  });
+}
+
+export async function visibleProject(
+  store: Store,
+  token: Token,
+  name: string,
+  org?: string,
+): Promise<Project> {
+  const [project] = await visibleProjects(store, token, { name, org });
+  if (!project) throw noSuchProject(name);
+  return project;
+}

@@ -1,0 +1,86 @@
+/** The admin listener's app. */
+import { randomUUID } from "node:crypto";
+import { OpenAPIHono } from "@hono/zod-openapi";
+import type { MiddlewareHandler } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { HTTPException } from "hono/http-exception";
+import { LoamsError } from "../../model/errors.ts";
+import { LIMITS, MIB } from "../../model/limits.ts";
+import { invalid, problemsOf } from "../../model/problems.ts";
+import { type ApiEnv, authenticate } from "./access.ts";
+import { artifactRoutes } from "./artifacts.ts";
+import { deploymentRoutes } from "./deployments.ts";
+import { nodeRoutes } from "./node.ts";
+import { orgRoutes } from "./orgs.ts";
+import type { Api, ApiParts } from "./parts.ts";
+import { projectRoutes } from "./projects.ts";
+import { tokenRoutes } from "./tokens.ts";
+
+export function controlApi(parts: ApiParts): Api {
+  const api = new OpenAPIHono<ApiEnv>({
+    defaultHook(result) {
+      if (!result.success) throw invalid("", problemsOf(result.error));
+    },
+  });
+
+  api.get("/healthz", (c) => c.text("ok\n"));
+  api.get("/readyz", (c) => (parts.isReady() ? c.text("ok\n") : c.text("stopping\n", 503)));
+  api.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
+  api.doc31("/v1/openapi.json", {
+    openapi: "3.1.0",
+    info: { title: "Loams Functions control API", version: parts.version },
+    security: [{ token: [] }],
+  });
+
+  const [documents, uploads] = [limitTo(LIMITS.controlBodyBytes), limitTo(LIMITS.artifactBytes)];
+  api.use("/metrics", authenticate(parts.store));
+  api.use("/v1/*", authenticate(parts.store), (c, next) =>
+    (c.req.method === "PUT" ? uploads : documents)(c, next),
+  );
+  for (const routes of [
+    orgRoutes,
+    tokenRoutes,
+    projectRoutes,
+    artifactRoutes,
+    deploymentRoutes,
+    nodeRoutes,
+  ]) {
+    routes(api, parts);
+  }
+
+  api.notFound(({ req }) => {
+    const matches = (method: string): boolean =>
+      api.router.match(method, req.path)[0].some(([[, route]]) => route.method === method);
+    const allowed = ["GET", "POST", "PUT", "PATCH", "DELETE"].filter(matches).join(", ");
+    if (allowed === "")
+      return responseOf(new LoamsError("NOT_FOUND", "No such route; /v1/openapi.json lists them"));
+    const response = responseOf(new LoamsError("METHOD_NOT_ALLOWED", `This route takes ${allowed}`));
+    response.headers.set("allow", allowed);
+    return response;
+  });
+  api.onError((error) => {
+    if (error instanceof LoamsError) return responseOf(error);
+    if (error instanceof HTTPException && error.status < 500) {
+      return responseOf(
+        new LoamsError("VALIDATION_ERROR", "The body must be JSON, sent as application/json"),
+      );
+    }
+    const requestId = randomUUID();
+    parts.logger.error({ err: error, requestId }, "A control request failed");
+    return responseOf(new LoamsError("INTERNAL_ERROR", "The server failed; its log says why"), requestId);
+  });
+  return api;
+}
+
+function limitTo(maxSize: number): MiddlewareHandler {
+  const error = new LoamsError(
+    "PAYLOAD_TOO_LARGE",
+    `The request body is over the limit of ${maxSize / MIB} MiB`,
+  );
+  return bodyLimit({ maxSize, onError: () => responseOf(error) });
+}
+
+function responseOf(error: LoamsError, requestId: string = randomUUID()): Response {
+  const { body, ...init } = error.render(requestId);
+  return new Response(body, init);
+}

@@ -1,0 +1,166 @@
+import { z } from "zod";
+import { Activation, Deployment, FailedBuild, NewDeployment, type Project } from "../../model/api.ts";
+import { LoamsError } from "../../model/errors.ts";
+import { ENVIRONMENTS, Environment } from "../../model/names.ts";
+import type { Token } from "../../model/org.ts";
+import { table } from "../../model/problems.ts";
+import type { DeploymentRow } from "../../store/deployments.ts";
+import { type Activated, noSuchDeployment } from "../rollout.ts";
+import { functionsIn } from "../sites.ts";
+import { visibleOrg, visibleProject, visibleProjects } from "./access.ts";
+import { gives, needs, OR_AN_ERROR, OrgQuery, ProjectParam, takes } from "./describe.ts";
+import type { Api, ApiParts } from "./parts.ts";
+
+const DeploymentId = z.string().max(100);
+const inProject = { params: ProjectParam, query: OrgQuery };
+
+export function deploymentRoutes(api: Api, { store, rollout, urlsOf, warningsOf }: ApiParts): void {
+  function activationOf({ id, site }: Activated): Activation {
+    const functions = site.functions.map((fn) => {
+      const { function: name, version, runner } = fn.revision;
+      return { name, version, runner, urls: urlsOf(fn) };
+    });
+    const { org, project, environment } = site;
+    return { id, org, project, environment, functions, warnings: warningsOf(site) };
+  }
+
+  /** Only the operator can see the other org, and most likely forgot to name it. */
+  async function orgToDeployIn(token: Token, name: string, asked: string | undefined): Promise<string> {
+    const org = visibleOrg(store, token, asked).name;
+    const [existing] = await visibleProjects(store, token, { name });
+    if (!existing || existing.org === org) return org;
+    throw new LoamsError(
+      "CONFLICT",
+      `The project "${name}" belongs to the org "${existing.org}"; pass --org ${existing.org}`,
+    );
+  }
+
+  api.openapi(
+    {
+      method: "post",
+      path: "/v1/projects/{project}/deployments",
+      ...needs("developer", "Deploy a snapshot to development"),
+      request: { ...inProject, body: takes(NewDeployment) },
+      responses: { 201: gives(Activation), ...OR_AN_ERROR },
+    },
+    async (c) => {
+      const { project } = c.req.valid("param");
+      const { snapshot, build_log: buildLog } = c.req.valid("json");
+      if (snapshot.project !== project)
+        throw new LoamsError("VALIDATION_ERROR", "The snapshot is of another project");
+      const org = await orgToDeployIn(c.var.token, project, c.req.valid("query").org);
+      return c.json(
+        activationOf(await rollout.deploy({ org, project, buildLog, createdBy: c.var.token.id }, snapshot)),
+        201,
+      );
+    },
+  );
+
+  api.openapi(
+    {
+      method: "post",
+      path: "/v1/projects/{project}/failed-builds",
+      ...needs("developer", "Record a build that failed, with its log"),
+      request: { ...inProject, body: takes(FailedBuild) },
+      responses: { 201: gives(z.object({ id: z.string() })), ...OR_AN_ERROR },
+    },
+    async (c) => {
+      const { project } = c.req.valid("param");
+      const org = await orgToDeployIn(c.var.token, project, c.req.valid("query").org);
+      const buildLog = c.req.valid("json").build_log;
+      return c.json(
+        { id: await rollout.recordFailure({ org, project, buildLog, createdBy: c.var.token.id }) },
+        201,
+      );
+    },
+  );
+
+  api.openapi(
+    {
+      method: "get",
+      path: "/v1/projects/{project}/deployments",
+      ...needs("viewer", "List the kept deployments, newest first"),
+      request: inProject,
+      responses: { 200: gives(z.array(Deployment)), ...OR_AN_ERROR },
+    },
+    async (c) => {
+      const project = await visibleProject(
+        store,
+        c.var.token,
+        c.req.valid("param").project,
+        c.req.valid("query").org,
+      );
+      const rows = await store.deployments.list(project.name);
+      return c.json(
+        rows.map((row) => deploymentOf(project, row)),
+        200,
+      );
+    },
+  );
+
+  api.openapi(
+    {
+      method: "get",
+      path: "/v1/projects/{project}/deployments/{id}",
+      ...needs("viewer", "Read a deployment"),
+      request: { params: ProjectParam.extend({ id: DeploymentId }), query: OrgQuery },
+      responses: { 200: gives(Deployment), ...OR_AN_ERROR },
+    },
+    async (c) => {
+      const { project: name, id } = c.req.valid("param");
+      const project = await visibleProject(store, c.var.token, name, c.req.valid("query").org);
+      const row = await store.deployments.find(name, id);
+      if (!row) throw noSuchDeployment(name, id);
+      return c.json(deploymentOf(project, row), 200);
+    },
+  );
+
+  api.openapi(
+    {
+      method: "post",
+      path: "/v1/projects/{project}/release",
+      ...needs("developer", "Point production at development's deployment"),
+      request: inProject,
+      responses: { 200: gives(Activation), ...OR_AN_ERROR },
+    },
+    async (c) => {
+      const project = await visibleProject(
+        store,
+        c.var.token,
+        c.req.valid("param").project,
+        c.req.valid("query").org,
+      );
+      return c.json(activationOf(await rollout.release(project)), 200);
+    },
+  );
+
+  api.openapi(
+    {
+      method: "post",
+      path: "/v1/projects/{project}/rollback",
+      ...needs("developer", "Point an environment at an earlier deployment"),
+      request: {
+        ...inProject,
+        body: takes(table({ environment: Environment.default("production"), to: DeploymentId.optional() })),
+      },
+      responses: { 200: gives(Activation), ...OR_AN_ERROR },
+    },
+    async (c) => {
+      const project = await visibleProject(
+        store,
+        c.var.token,
+        c.req.valid("param").project,
+        c.req.valid("query").org,
+      );
+      const { environment, to } = c.req.valid("json");
+      return c.json(activationOf(await rollout.rollback(project, environment, to)), 200);
+    },
+  );
+}
+
+function deploymentOf(project: Project, row: DeploymentRow): Deployment {
+  const { id, status, created_at, created_by, build_log } = row;
+  const active_in = ENVIRONMENTS.filter((environment) => project[environment] === id);
+  const functions = functionsIn(row).map(({ name, version }) => ({ name, version }));
+  return { id, project: project.name, status, active_in, functions, created_at, created_by, build_log };
+}

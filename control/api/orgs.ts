@@ -1,0 +1,66 @@
+import { z } from "zod";
+import { Name } from "../../model/names.ts";
+import { Org, OrgPolicy } from "../../model/org.ts";
+import { table } from "../../model/problems.ts";
+import { sees, visibleOrg } from "./access.ts";
+import { gives, needs, OR_AN_ERROR, OrgParam, takes } from "./describe.ts";
+import type { Api, ApiParts } from "./parts.ts";
+
+const policy = OrgPolicy.partial().optional();
+
+export function orgRoutes(api: Api, { store, rollout }: ApiParts): void {
+  api.openapi(
+    {
+      method: "get",
+      path: "/v1/orgs",
+      ...needs("viewer", "List the orgs that the token can see"),
+      responses: { 200: gives(z.array(Org)), ...OR_AN_ERROR },
+    },
+    (c) =>
+      c.json(
+        store.orgs.list().filter((org) => sees(c.var.token, org.name)),
+        200,
+      ),
+  );
+
+  api.openapi(
+    {
+      method: "post",
+      path: "/v1/orgs",
+      ...needs("operator", "Create an org"),
+      request: { body: takes(table({ name: Name, policy })) },
+      responses: { 201: gives(Org), ...OR_AN_ERROR },
+    },
+    async (c) => {
+      const body = c.req.valid("json");
+      return c.json(await store.orgs.create(body.name, body.policy), 201);
+    },
+  );
+
+  api.openapi(
+    {
+      method: "get",
+      path: "/v1/orgs/{org}",
+      ...needs("viewer", "Read an org"),
+      request: { params: OrgParam },
+      responses: { 200: gives(Org), ...OR_AN_ERROR },
+    },
+    (c) => c.json(visibleOrg(store, c.var.token, c.req.valid("param").org), 200),
+  );
+
+  api.openapi(
+    {
+      method: "patch",
+      path: "/v1/orgs/{org}",
+      ...needs("operator", "Suspend or resume an org, or change its policy"),
+      request: { params: OrgParam, body: takes(table({ suspended: z.boolean().optional(), policy })) },
+      responses: { 200: gives(Org), ...OR_AN_ERROR },
+    },
+    async (c) => {
+      const change = c.req.valid("json");
+      const org = await store.orgs.update(c.req.valid("param").org, change);
+      if (change.policy?.hosts) await rollout.load(org.name);
+      return c.json(org, 200);
+    },
+  );
+}

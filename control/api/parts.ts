@@ -1,0 +1,23 @@
+import type { OpenAPIHono } from "@hono/zod-openapi";
+import type { FunctionActivity, NodeStatus } from "../../model/api.ts";
+import type { Logger } from "../../model/log.ts";
+import type { Site, SiteFunction } from "../../model/site.ts";
+import type { Store } from "../../store/store.ts";
+import type { Rollout } from "../rollout.ts";
+import type { ApiEnv } from "./access.ts";
+
+export type Api = OpenAPIHono<ApiEnv>;
+
+/** What the server hands the control API. */
+export interface ApiParts {
+  version: string;
+  store: Store;
+  rollout: Rollout;
+  urlsOf(fn: SiteFunction): string[];
+  warningsOf(site: Site): string[];
+  activity(): Promise<FunctionActivity[]>;
+  status(): Promise<NodeStatus>;
+  metrics(): Promise<{ contentType: string; text: string }>;
+  isReady(): boolean;
+  logger: Logger;
+}

@@ -1,0 +1,55 @@
+/** What a deployment must pass before anything of it is started. */
+import { MANIFEST_FILE } from "../model/manifest.ts";
+import { parseHostRule, Reach, reachOf } from "../model/network.ts";
+import type { OrgPolicy } from "../model/org.ts";
+import { invalid, type Problem, unknown } from "../model/problems.ts";
+import { isGranted, type Site } from "../model/site.ts";
+import type { Snapshot } from "../model/snapshot.ts";
+
+interface Surroundings {
+  policy: OrgPolicy;
+  runners: readonly string[];
+  /** The sites of all other projects. */
+  others: readonly Site[];
+}
+
+/** Throws with all that stands in the way of serving the snapshot as this site. */
+export function checkSite(site: Site, snapshot: Snapshot, { policy, runners, others }: Surroundings): void {
+  const problems: Problem[] = [];
+  const taken = new Set(others.flatMap((other) => other.functions.flatMap((fn) => fn.hosts)));
+  for (const { name, hosts, environments } of snapshot.functions) {
+    const { runner, limits } = environments[site.environment];
+    const report = (cause: string, ...path: string[]): void =>
+      void problems.push({ path: ["functions", name, ...path], cause });
+    if (!runners.includes(runner)) {
+      const needsFlag = '"process" has no sandbox, so a server offers it only with --allow-unsandboxed';
+      report(runner === "process" ? needsFlag : unknown("runner", runner, runners), "runner");
+    }
+    if (limits.memory_mb > policy.memory_mb) {
+      report(
+        `is over the ${policy.memory_mb} that the org may ask for; lower it, or ask the operator`,
+        "limits",
+        "memory_mb",
+      );
+    }
+    for (const host of hosts) {
+      if (!isGranted(policy.hosts, host))
+        report(`${host} is not granted to the org; ask the operator`, "hosts");
+      else if (taken.has(host)) report(`${host} is in use by another project`, "hosts");
+    }
+  }
+  if (problems.length > 0) throw invalid(MANIFEST_FILE, problems);
+}
+
+/** The entries of `network.allow` that the org's policy makes void. They are no error: the policy may change. */
+export function egressWarnings(site: Site, egress: readonly string[]): string[] {
+  return site.functions.flatMap(({ revision }) =>
+    revision.network.allow.flatMap((text) => {
+      const { host = "*", port = 443 } = parseHostRule(text) ?? {};
+      const isLocal = /^(?:localhost$|127\.|10\.|192\.168\.|\[::1\])/.test(host);
+      if (host.startsWith("*") || reachOf(egress, host, port) >= (isLocal ? Reach.any : Reach.public))
+        return [];
+      return `${revision.function} may not reach ${text} until the operator adds it to the org's egress policy`;
+    }),
+  );
+}

@@ -1,0 +1,112 @@
+import { LRUCache } from "lru-cache";
+import { LoamsError, messageOf } from "../model/errors.ts";
+import type { Logger } from "../model/log.ts";
+import type { Revision } from "../model/revision.ts";
+import { type Runner, RunnerError } from "../runners/runner.ts";
+import type { Store } from "../store/store.ts";
+
+const AT_ONCE = 4;
+/** A revision that could not be made ready is not tried again on every call. */
+const FAILURE_KEPT_MS = 5000;
+
+/** Puts revisions on their runners, and takes them off again. */
+export class Provisioner {
+  readonly runners: ReadonlyMap<string, Runner>;
+  readonly #store: Store;
+  readonly #logger: Logger;
+  readonly #attempts = new Map<string, Promise<void>>();
+  readonly #failures = new LRUCache<string, Error>({ max: 10_000, ttl: FAILURE_KEPT_MS });
+
+  constructor(runners: ReadonlyMap<string, Runner>, store: Store, logger: Logger) {
+    this.runners = runners;
+    this.#store = store;
+    this.#logger = logger;
+  }
+
+  runnerOf({ runner: name }: Revision): Runner {
+    const runner = this.runners.get(name);
+    if (!runner)
+      throw new LoamsError("CONFIGURATION_ERROR", `This server does not offer the runner "${name}"`);
+    return runner;
+  }
+
+  /** For a call that found its revision missing. All calls that do so share one attempt. */
+  provision(revision: Revision): Promise<void> {
+    const failure = this.#failures.get(revision.id);
+    if (failure) return Promise.reject(failure);
+    const attempt =
+      this.#attempts.get(revision.id) ??
+      this.#deploy(revision)
+        .catch((error: LoamsError) => {
+          this.#failures.set(revision.id, error);
+          this.#store.logs.append(revision, { level: "error", message: error.message });
+          throw error;
+        })
+        .finally(() => this.#attempts.delete(revision.id));
+    this.#attempts.set(revision.id, attempt);
+    return attempt;
+  }
+
+  /** Throws with a line for each revision that failed. After the first failure no more are begun. */
+  async ready(revisions: readonly Revision[]): Promise<void> {
+    const failures: LoamsError[] = [];
+    const queue = revisions.values();
+    const work = async (): Promise<void> => {
+      for (const revision of queue) {
+        if (failures.length === 0) await this.#deploy(revision).catch((error) => failures.push(error));
+      }
+    };
+    await Promise.all(Array.from({ length: AT_ONCE }, work));
+    const [first] = failures;
+    if (first)
+      throw new LoamsError(
+        first.code,
+        failures
+          .map((it) => it.message)
+          .sort()
+          .join("\n"),
+      );
+  }
+
+  retire(revisions: readonly Revision[]): void {
+    for (const { id, runner } of revisions) this.runners.get(runner)?.retire?.(id);
+  }
+
+  /** It does not wait, since calls in flight may go on for long. */
+  undeploy(revisions: readonly Revision[]): void {
+    for (const { id, runner } of revisions) {
+      this.runners
+        .get(runner)
+        ?.undeploy(id)
+        .catch((error) =>
+          this.#logger.error({ err: error, revision: id }, "A revision could not be undeployed"),
+        );
+    }
+  }
+
+  /** Rejects with a `LoamsError` that names the function. */
+  async #deploy(revision: Revision): Promise<void> {
+    try {
+      const runner = this.runnerOf(revision);
+      if (!runner.capabilities.contracts.includes(revision.contract)) {
+        throw new LoamsError(
+          "VALIDATION_ERROR",
+          `the runner "${revision.runner}" can't run the contract "${revision.contract}"`,
+        );
+      }
+      await runner.deploy(revision, await this.#store.artifacts.get(revision.org, revision.version));
+    } catch (error) {
+      const subject = `Function "${revision.function}" did not start`;
+      if (error instanceof LoamsError) throw new LoamsError(error.code, `${subject}: ${error.message}`);
+      if (error instanceof RunnerError) {
+        const isAuthors = error.kind === "Artifact" || error.kind === "Unsupported";
+        throw new LoamsError(
+          isAuthors ? "VALIDATION_ERROR" : "UNAVAILABLE",
+          `${subject}: ${messageOf(error)}`,
+        );
+      }
+      this.#logger.error({ err: error, revision: revision.id }, "A revision could not be deployed");
+      throw new LoamsError("INTERNAL_ERROR", `${subject}: the server failed; its log says why`);
+    }
+  }
+}

@@ -1,0 +1,235 @@
+/**
+ * Changes what a project serves. Each change goes the same way: check it, make every revision
+ * ready, move one pointer in one transaction, switch the routes, then clear away what is left over.
+ * Until the pointer has moved nothing has changed, whatever fails and wherever the server dies.
+ */
+import type { Project } from "../model/api.ts";
+import { LoamsError, messageOf } from "../model/errors.ts";
+import { LIMITS } from "../model/limits.ts";
+import type { Logger } from "../model/log.ts";
+import type { Environment } from "../model/names.ts";
+import type { Placement, Revision } from "../model/revision.ts";
+import { Serial } from "../model/serial.ts";
+import { type Site, siteOf } from "../model/site.ts";
+import type { Snapshot } from "../model/snapshot.ts";
+import { type NewDeployment, snapshotOf } from "../store/deployments.ts";
+import type { Store } from "../store/store.ts";
+import { checkSite } from "./checks.ts";
+import type { Provisioner } from "./provisioner.ts";
+import { revisionsIn, type Sites, storedSites } from "./sites.ts";
+
+interface RolloutParts {
+  store: Store;
+  provisioner: Provisioner;
+  sites: Sites;
+  keepDeployments: number;
+  /** How long an artifact that no deployment names is kept, for a deploy that is under way. */
+  artifactGraceMs: number;
+  logger: Logger;
+}
+
+export interface Activated {
+  id: string;
+  site: Site;
+}
+
+export class Rollout {
+  readonly #parts: RolloutParts;
+  readonly #byProject = new Serial();
+  /** Claimed hosts are the one thing that two projects can both want. */
+  readonly #switching = new Serial();
+
+  constructor(parts: RolloutParts) {
+    this.#parts = parts;
+  }
+
+  /** Routes to what is stored: at the start, and when an org's grants have changed. */
+  async load(org?: string): Promise<void> {
+    const { store, sites, logger } = this.#parts;
+    await this.#switching.run("", async () => {
+      const projects = await store.projects.list({ org });
+      sites.set((await Promise.all(projects.map((project) => storedSites(store, project, logger)))).flat());
+    });
+  }
+
+  deploy(deployment: NewDeployment, snapshot: Snapshot): Promise<Activated> {
+    const { store } = this.#parts;
+    const { org, project } = deployment;
+    return this.#byProject.run(project, async () => {
+      const [missing] = await store.artifacts.missing(
+        org,
+        snapshot.functions.map((fn) => fn.version),
+      );
+      if (missing) throw new LoamsError("VALIDATION_ERROR", `The artifact ${missing} has not been uploaded`);
+      await store.projects.claim(org, project);
+      try {
+        const placement = { org, project, environment: "development" } as const;
+        return await this.#activate(placement, snapshot, () =>
+          store.deployments.addActive(deployment, snapshot),
+        );
+      } catch (error) {
+        const cause = error instanceof LoamsError ? messageOf(error) : "The server failed; its log says why";
+        const buildLog = `${cause}\n${deployment.buildLog}`.trim().slice(0, LIMITS.buildLogLength);
+        await this.#addFailed({ ...deployment, buildLog });
+        throw error;
+      }
+    });
+  }
+
+  /** Keeps the log of a build that failed on the client. */
+  recordFailure(deployment: NewDeployment): Promise<string> {
+    return this.#byProject.run(deployment.project, async () => {
+      await this.#parts.store.projects.claim(deployment.org, deployment.project);
+      return this.#addFailed(deployment);
+    });
+  }
+
+  release(project: Project): Promise<Activated> {
+    const { deployments } = this.#parts.store;
+    return this.#change(project, async () => {
+      const [id] = await deployments.history(project.name, "development");
+      if (id === undefined)
+        throw new LoamsError("CONFLICT", "There is nothing to release; run `loams deploy` first");
+      return this.#activateStored(project, "production", id, () =>
+        deployments.activate(project.name, "production", id),
+      );
+    });
+  }
+
+  rollback(project: Project, environment: Environment, to: string | undefined): Promise<Activated> {
+    const { deployments } = this.#parts.store;
+    return this.#change(project, async () => {
+      const id = to ?? (await deployments.history(project.name, environment))[1];
+      if (id === undefined) {
+        const remedy = "name one from `loams deployments` with --to";
+        throw new LoamsError(
+          "CONFLICT",
+          `${project.name} has no earlier deployment in ${environment}; ${remedy}`,
+        );
+      }
+      return this.#activateStored(project, environment, id, () =>
+        deployments.returnTo(project.name, environment, id),
+      );
+    });
+  }
+
+  /** Calls in flight finish. */
+  delete(project: Project): Promise<void> {
+    const { store, sites, provisioner } = this.#parts;
+    const { org, name } = project;
+    return this.#change(project, async () => {
+      const revisions = revisionsIn(org, await store.deployments.list(name));
+      await this.#switching.run("", async () => {
+        await store.projects.delete(name);
+        sites.delete(name);
+      });
+      provisioner.undeploy([...revisions.values()]);
+      await store.logs.delete(project);
+      await this.collectArtifacts(org);
+    });
+  }
+
+  /** Of one org, or of all. It never rejects. */
+  async collectArtifacts(only?: string): Promise<void> {
+    const { store, artifactGraceMs, logger } = this.#parts;
+    for (const org of only === undefined ? store.orgs.list().map((it) => it.name) : [only]) {
+      await store.artifacts
+        .collect(org, new Date(Date.now() - artifactGraceMs))
+        .catch((error) => logger.error({ err: error, org }, "Unused artifacts could not be removed"));
+    }
+  }
+
+  idle(): Promise<void> {
+    return this.#byProject.idle();
+  }
+
+  /** While the change waited its turn, the project may have been deleted and its name taken by another org. */
+  #change<T>({ org, name }: Project, task: () => Promise<T>): Promise<T> {
+    return this.#byProject.run(name, async () => {
+      const [current] = await this.#parts.store.projects.list({ org, name });
+      if (!current) throw noSuchProject(name);
+      return task();
+    });
+  }
+
+  async #activateStored(
+    { org, name }: Project,
+    environment: Environment,
+    id: string,
+    move: () => Promise<void>,
+  ): Promise<Activated> {
+    const row = await this.#parts.store.deployments.find(name, id);
+    if (!row) throw noSuchDeployment(name, id);
+    if (row.status === "failed")
+      throw new LoamsError("CONFLICT", `Deployment ${id} failed, so it can't be served`);
+    return this.#activate({ org, project: name, environment }, snapshotOf(row), () => move().then(() => id));
+  }
+
+  async #activate(
+    placement: Placement,
+    snapshot: Snapshot,
+    movePointer: () => Promise<string>,
+  ): Promise<Activated> {
+    const { store, sites, provisioner } = this.#parts;
+    const checkedSite = (): Site => {
+      const { policy } = store.orgs.get(placement.org);
+      const site = siteOf(placement, snapshot, policy.hosts);
+      const others = sites.sites().filter((other) => other.project !== placement.project);
+      checkSite(site, snapshot, { policy, runners: [...provisioner.runners.keys()], others });
+      return site;
+    };
+    const before = revisionsOf(sites.find(placement));
+    const wanted = revisionsOf(checkedSite());
+    try {
+      await provisioner.ready(wanted);
+      return await this.#switching.run("", async () => {
+        const site = checkedSite();
+        const id = await movePointer();
+        sites.set([site]);
+        return { id, site };
+      });
+    } finally {
+      await this.#tidy(placement, [...before, ...wanted]);
+    }
+  }
+
+  async #addFailed(deployment: NewDeployment): Promise<string> {
+    const id = await this.#parts.store.deployments.addFailed(deployment);
+    await this.#tidy({ ...deployment, environment: "development" }, []);
+    return id;
+  }
+
+  /** Of `touched`, retires what is not served and undeploys what is not kept. A failure here fails no change. */
+  async #tidy(placement: Placement, touched: Revision[]): Promise<void> {
+    const { store, sites, provisioner, keepDeployments, logger } = this.#parts;
+    const { org, project } = placement;
+    try {
+      const served = new Set(revisionsOf(sites.find(placement)).map((revision) => revision.id));
+      provisioner.retire(touched.filter(({ id }) => !served.has(id)));
+      const pruned = revisionsIn(org, await store.deployments.prune(project, keepDeployments));
+      const kept = revisionsIn(org, await store.deployments.list(project));
+      provisioner.undeploy([...touched, ...pruned.values()].filter(({ id }) => !kept.has(id)));
+      await this.collectArtifacts(org);
+    } catch (error) {
+      logger.error({ err: error, project }, "Old deployments could not be cleared away");
+    }
+  }
+}
+
+function revisionsOf(site: Site | undefined): Revision[] {
+  return site?.functions.map((fn) => fn.revision) ?? [];
+}
+
+export function noSuchProject(name: string): LoamsError {
+  return new LoamsError(
+    "NOT_FOUND",
+    `There is no project "${name}"; \`loams projects\` lists those you can see`,
+  );
+}
+
+export function noSuchDeployment(project: string, id: string): LoamsError {
+  return new LoamsError(
+    "NOT_FOUND",
+    `${project} has no deployment ${JSON.stringify(id)}; \`loams deployments\` lists them`,
+  );
+}

@@ -1,0 +1,32 @@
+import type { SiteFunction } from "../model/site.ts";
+import type { Outcome } from "./pipeline.ts";
+
+interface Totals {
+  calls: number;
+  errors: number;
+  cpuUsec: number;
+  wallMs: number;
+}
+
+/** What each function has done since the server started, across its revisions. */
+export class Activity {
+  readonly #byFunction = new Map<string, Totals>();
+
+  of({ key }: SiteFunction): Totals {
+    return this.#byFunction.get(key) ?? { calls: 0, errors: 0, cpuUsec: 0, wallMs: 0 };
+  }
+
+  add({ fn, status = 0, error, usage, startedAt, endedAt }: Outcome): void {
+    const totals = this.of(fn);
+    totals.calls += 1;
+    totals.errors += Number(error !== undefined || status >= 500);
+    totals.cpuUsec += usage?.cpuUsec ?? 0;
+    totals.wallMs += endedAt - startedAt;
+    this.#byFunction.set(fn.key, totals);
+  }
+
+  keepOnly(functions: readonly SiteFunction[]): void {
+    const kept = new Set(functions.map((fn) => fn.key));
+    for (const key of this.#byFunction.keys()) if (!kept.has(key)) this.#byFunction.delete(key);
+  }
+}

@@ -1,0 +1,65 @@
+/** Turns a client's request into the one that a function sees. */
+import type { IncomingMessage } from "node:http";
+import { type Readable, Transform } from "node:stream";
+import { LoamsError } from "../model/errors.ts";
+import { forwardable, type HeaderLines } from "../model/headers.ts";
+import { MIB } from "../model/limits.ts";
+
+const HOST = /^([a-z0-9_.-]+?|\[[0-9a-f:.]+\])\.?(?::\d{1,5})?$/;
+
+const ALWAYS_SET = ["host", "x-forwarded-for", "x-forwarded-prefix", "x-forwarded-proto"];
+/** What only a proxy in front may say. */
+const FROM_A_PROXY = ["forwarded", "x-forwarded-host", "x-forwarded-port", "x-real-ip"];
+
+export interface Forwarding {
+  trustsProxy: boolean;
+  prefix: string;
+  /** The URL's origin is shared with other orgs, so it carries no cookies. */
+  isSharedOrigin: boolean;
+}
+
+const DROPPED = [false, true].map((trustsProxy) =>
+  [[], ["cookie"]].map((more) => new Set([...ALWAYS_SET, ...(trustsProxy ? [] : FROM_A_PROXY), ...more])),
+);
+
+export function hostnameOf({ headers, url }: IncomingMessage): string {
+  const hostname = HOST.exec(headers.host?.toLowerCase() ?? "localhost")?.[1];
+  if (hostname === undefined) throw new LoamsError("VALIDATION_ERROR", "The Host header is not a host");
+  if (!url?.startsWith("/"))
+    throw new LoamsError("VALIDATION_ERROR", 'The request target must start with "/"');
+  return hostname;
+}
+
+export function schemeOf({ headers }: IncomingMessage, trustsProxy: boolean): "http" | "https" {
+  return trustsProxy && headers["x-forwarded-proto"] === "https" ? "https" : "http";
+}
+
+export function headersOf(
+  request: IncomingMessage,
+  { trustsProxy, prefix, isSharedOrigin }: Forwarding,
+): HeaderLines {
+  const lines = forwardable(request.rawHeaders, DROPPED[Number(trustsProxy)]?.[Number(isSharedOrigin)]);
+  const peer = request.socket.remoteAddress ?? "unknown";
+  const earlier = trustsProxy ? request.headers["x-forwarded-for"] : undefined;
+  lines.push("host", request.headers.host ?? "localhost");
+  lines.push("x-forwarded-for", earlier ? `${earlier}, ${peer}` : peer);
+  lines.push("x-forwarded-proto", schemeOf(request, trustsProxy));
+  if (prefix !== "") lines.push("x-forwarded-prefix", prefix);
+  return lines;
+}
+
+export function tooLarge(mostBytes: number, started: boolean): LoamsError {
+  return new LoamsError("PAYLOAD_TOO_LARGE", `The request body is over the limit of ${mostBytes / MIB} MiB`, {
+    started,
+  });
+}
+
+/** A stream of its own, which a runner may destroy while the client still has an answer coming. */
+export function bodyOf(request: IncomingMessage, mayPass: (bytes: number) => boolean): Readable {
+  const counted = new Transform({
+    transform(chunk: Buffer, _encoding, done) {
+      if (mayPass(chunk.length)) done(null, chunk);
+    },
+  });
+  return request.pipe(counted.on("error", () => {}));
+}
