@@ -1,0 +1,28 @@
+import { rename, rm, stat, writeFile } from "node:fs/promises";
+import { KIB } from "../../model/limits.ts";
+import { restoreInto } from "../../server/restore.ts";
+import { Client } from "../client.ts";
+import { configOf, type ServerFlags } from "../settings.ts";
+import { figure, progress, type Reporting, report } from "../terminal.ts";
+
+/** An earlier backup under the same name stays until the new one is whole. */
+export async function backup({ out, ...options }: Reporting & { out: string }): Promise<void> {
+  const { body } = await new Client().send("GET", ["backup"]);
+  const partial = `${out}.${process.pid}.partial`;
+  progress("Saving the backup");
+  try {
+    await writeFile(partial, body ?? "", { mode: 0o600, flush: true });
+    await rename(partial, out);
+  } finally {
+    await rm(partial, { force: true });
+  }
+  const { size } = await stat(out);
+  report(options, { file: out, bytes: size }, () => `Saved ${out} (${figure(Math.ceil(size / KIB))} KiB)`);
+}
+
+export async function restore(file: string, options: Reporting & ServerFlags): Promise<void> {
+  const config = configOf(options);
+  progress(`Restoring ${file}`);
+  await restoreInto(config, file);
+  report(options, { data: config.data }, ({ data }) => `Restored. Start it with: loams serve --data ${data}`);
+}

@@ -1,0 +1,112 @@
+import { writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { type Build, buildProject } from "../../builder/build.ts";
+import { loadProject, manifestDocument } from "../../builder/project.ts";
+import type { Activation } from "../../model/api.ts";
+import { messageOf } from "../../model/errors.ts";
+import type { Logger } from "../../model/log.ts";
+import { type DevHooks, startServer } from "../../server/server.ts";
+import { Client } from "../client.ts";
+import { DEV_FOLDER, operatorToken } from "../credentials.ts";
+import { configOf, type ServerFlags } from "../settings.ts";
+import { stopRequests } from "../signals.ts";
+import { figure, hanging, print, progress } from "../terminal.ts";
+import { upload } from "../upload.ts";
+import { Watcher } from "../watcher.ts";
+
+const LOCAL_RUNNERS = ["supervisor", "process"];
+
+const hooks: DevHooks = {
+  onOutcome({ fn, request, status, error, startedAt, endedAt, usage }) {
+    const cpu = usage
+      ? `, ${usage.cpuEstimated ? "about " : ""}${figure(usage.cpuUsec / 1000, 1)} ms CPU`
+      : "";
+    const call = `${fn.revision.function}  ${request.method} ${request.target.split("?")[0]}`;
+    print(`${call}  ${error ?? status ?? "cancelled"}  ${figure(endedAt - startedAt)} ms wall${cpu}`);
+  },
+  onLog: (revision, { level, message }) => print(`${revision.function}  ${level}: ${hanging(message)}`),
+};
+
+const say = (fields: object, message: string): void =>
+  progress("err" in fields ? `${message}: ${messageOf(fields.err)}` : message);
+const logger: Logger = { info() {}, warn: say, error: say };
+
+export async function dev(folder = ".", flags: ServerFlags): Promise<void> {
+  manifestDocument(folder);
+  const data = join(folder, DEV_FOLDER);
+  const meter_socket = join(configOf(flags, { data }).data, "meter.sock");
+  const brief = { shutdown_seconds: 3, keep_deployments: 2, artifact_grace_seconds: 10 };
+  const config = configOf(flags, { data, meter_socket, allow_unsandboxed: true, ...brief });
+  const { stopped, impatience } = stopRequests();
+  const server = await startServer(config, logger, hooks);
+  if (config.data === resolve(data)) writeFileSync(join(data, ".gitignore"), "*\n");
+
+  const client = new Client({}, { url: server.adminUrl, token: operatorToken(config.data) });
+  const runners = [...LOCAL_RUNNERS, ...Object.keys(config.runners)];
+  const stopRebuilding = await rebuildOnSave(resolve(folder), async (build) => {
+    for (const { development } of build.snapshot.functions.map((fn) => fn.environments)) {
+      if (!runners.includes(development.runner)) development.runner = "supervisor";
+    }
+    return describe(await upload(client, build, { onStep() {} }), server.url);
+  });
+  await server.announce();
+  await stopped;
+  await stopRebuilding();
+  await server.close(impatience);
+}
+
+/** Resolves after the first build, with the way to stop. It says something only when the result is new. */
+async function rebuildOnSave(
+  root: string,
+  serve: (build: Build) => Promise<string>,
+): Promise<() => Promise<void>> {
+  const last = { inputs: new Set<string>(), attempt: "", urls: "" };
+
+  async function rebuild(): Promise<void> {
+    const startedAt = performance.now();
+    watcher.cover(last.inputs);
+    const result = await Promise.try(() => buildProject(loadProject(root))).catch(messageOf);
+    const attempt = typeof result === "string" ? result : JSON.stringify(result.snapshot);
+    if (attempt === last.attempt) return;
+    last.attempt = attempt;
+    try {
+      if (typeof result === "string") throw new Error(result);
+      last.inputs = result.inputs;
+      watcher.cover(last.inputs);
+      if (result.log) progress(result.log);
+      const urls = await serve(result);
+      print(urls === last.urls ? `Rebuilt in ${figure(performance.now() - startedAt)} ms` : urls);
+      last.urls = urls;
+    } catch (error) {
+      progress(
+        `${messageOf(error)}\n${last.urls ? "Still serving the last good build." : "Waiting for a change."}`,
+      );
+    }
+  }
+
+  let queue = Promise.resolve();
+  let isQueued = false;
+  const enqueue = (): void => {
+    if (isQueued) return;
+    isQueued = true;
+    queue = queue.then(() => {
+      isQueued = false;
+      return rebuild();
+    });
+  };
+  const watcher = new Watcher(root, enqueue);
+  enqueue();
+  await queue;
+  return async () => {
+    isQueued = true;
+    await queue;
+    watcher.close();
+  };
+}
+
+function describe({ project, functions }: Activation, root: string): string {
+  const reachable = functions.filter((fn) => fn.urls.length > 0);
+  const lines = reachable.flatMap(({ name, urls }) => urls.map((url) => `  ${name}  ${url}`));
+  const first = reachable.length === 1 ? `${root}/` : reachable[0]?.urls[0];
+  return [`Serving ${project}`, ...lines, ...(first ? ["", `Try it:  curl ${first}`, ""] : [])].join("\n");
+}

@@ -1,0 +1,17 @@
+import { destination, pino } from "pino";
+import { startServer } from "../../server/server.ts";
+import { configOf, type ServerFlags } from "../settings.ts";
+import { stopRequests } from "../signals.ts";
+
+export async function serve(flags: ServerFlags): Promise<void> {
+  const config = configOf(flags);
+  const logger = pino({ level: config.log_level, base: null }, destination(process.stderr.fd));
+  const { stopped, impatience } = stopRequests();
+  const server = await startServer(config, logger);
+  await server.announce();
+  logger.info({ url: server.url, admin_url: server.adminUrl, ...server.sandbox }, "Listening");
+  await stopped;
+  logger.info(`Stopping; calls have ${config.shutdown_seconds} s to finish`);
+  await server.close(impatience);
+  logger.info("Stopped");
+}

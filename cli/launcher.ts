@@ -1,0 +1,51 @@
+/** Runs the CLI on Node 24. This file and what it imports statically must run on Node 20. */
+import { spawn } from "node:child_process";
+import { Socket } from "node:net";
+import { pinnedNode } from "./pinned-node.ts";
+
+const NEEDED_MAJOR = 24;
+const LIFELINE_FD = 3;
+
+try {
+  if (process.platform !== "linux")
+    throw new Error("Loams runs on Linux; elsewhere use a container or WSL 2");
+  const wasRelaunched = process.env.LOAMS_LAUNCHER_PID === String(process.ppid);
+  if (Number.parseInt(process.versions.node, 10) >= NEEDED_MAJOR) {
+    if (wasRelaunched) dieWithLauncher();
+    else delete process.env.LOAMS_LAUNCHER_PID;
+    await import("./main.ts");
+  } else if (wasRelaunched) {
+    throw new Error(`LOAMS_NODE is Node ${process.versions.node}, and Loams needs ${NEEDED_MAJOR} or later`);
+  } else {
+    relaunch(process.env.LOAMS_NODE || pinnedNode());
+  }
+} catch (error) {
+  fail(error);
+}
+
+function relaunch(node: string): void {
+  const child = spawn(node, process.argv.slice(1), {
+    stdio: ["inherit", "inherit", "inherit", "pipe"],
+    env: { ...process.env, LOAMS_LAUNCHER_PID: String(process.pid) },
+  });
+  const signals = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+  for (const signal of signals) process.on(signal, () => child.kill(signal));
+  child.on("error", fail).on("exit", (status, signal) => {
+    if (!signal) process.exit(status);
+    process.removeAllListeners(signal).kill(process.pid, signal);
+  });
+}
+
+/** No handler sees `kill -9` of the launcher, but its end of this pipe closes. */
+function dieWithLauncher(): void {
+  new Socket({ fd: LIFELINE_FD })
+    .on("error", () => {})
+    .on("close", () => process.kill(process.pid, "SIGKILL"))
+    .resume()
+    .unref();
+}
+
+function fail(error: unknown): never {
+  console.error(`loams: ${error instanceof Error ? error.message : error}`);
+  process.exit(1);
+}

@@ -1,0 +1,174 @@
+/** The commands and their flags. Each loads its code only when it runs. */
+import { Command, Option } from "commander";
+import { messageOf } from "../model/errors.ts";
+import { VERSION } from "../server/version.ts";
+import { progress } from "./terminal.ts";
+
+const program = new Command("loams")
+  .description("A serverless runtime that measures CPU time, not waiting time")
+  .version(VERSION)
+  .showHelpAfterError("(add --help for usage)");
+
+function reporting(parent: Command, usage: string, description: string): Command {
+  return parent.command(usage).description(description).option("--json", "print the result as JSON");
+}
+
+function inOrg(parent: Command, usage: string, description: string): Command {
+  return reporting(parent, usage, description).option(
+    "--org <org>",
+    "the org to act in (default: the token's own)",
+  );
+}
+
+function onProject(usage: string, description: string): Command {
+  return inOrg(program, usage, description).option(
+    "--project <project>",
+    "(default: the one in this folder)",
+  );
+}
+
+function onData(command: Command): Command {
+  return command
+    .option("--data <dir>", "where everything is stored")
+    .option("--config <file>", "settings in TOML");
+}
+
+function listening(usage: string, description: string): Command {
+  return onData(program.command(usage).description(description))
+    .option("--host <host>", "the public listener's address (default: 127.0.0.1)")
+    .option("--port <port>", "the public listener's port; 0 picks a free one (default: 8787)")
+    .option("--admin-host <host>", "the control API's address (default: 127.0.0.1)")
+    .option("--admin-port <port>", "the control API's port (default: 8788)")
+    .option("--services-port <port>", "the port that remote runners call back on (default: 8789)")
+    .option("--meter-socket <path>", "where the usage consumer listens")
+    .addOption(new Option("--sandbox <kind>", "(default: bubblewrap)").choices(["bubblewrap", "runsc"]));
+}
+
+function withPolicy(command: Command): Command {
+  return command
+    .option("--concurrency <calls>", "calls at once")
+    .option("--rate <calls>", "calls a second")
+    .option("--memory-mb <mb>", "the highest memory_mb that a function may ask for")
+    .option("--storage-mb <mb>", "the size of all its artifacts")
+    .option(
+      "--egress <rules>",
+      'where functions may connect, with commas: "*" is any public host, "" is none',
+    )
+    .option("--hosts <hosts>", "host names that its functions may claim, with commas");
+}
+
+const environment = (description: string): Option =>
+  new Option("--env <environment>", description).choices(["development", "production"]);
+
+const deployments = () => import("./commands/deployments.ts");
+const tenants = () => import("./commands/tenants.ts");
+const login = () => import("./commands/login.ts");
+const backups = () => import("./commands/backup.ts");
+
+reporting(program, "init [dir]", "make a working project")
+  .option("--template <name>", "agent or hello", "agent")
+  .action(async (dir, options) => (await import("./commands/init.ts")).init(dir, options));
+listening("dev [dir]", "serve a project, rebuild it on save, and show each call's wall and CPU time").action(
+  async (dir, options) => (await import("./commands/dev.ts")).dev(dir, options),
+);
+listening("serve", "run the server")
+  .option("--allow-unsandboxed", "offer the process runner, and start even without a sandbox")
+  .action(async (options) => (await import("./commands/serve.ts")).serve(options));
+
+inOrg(program, "deploy [dir]", "build, upload and activate in development")
+  .option("--force", "upload even the artifacts that the server has")
+  .action(async (dir, options) => (await import("./commands/deploy.ts")).deploy(dir, options));
+onProject("release", "point production at development's deployment").action(async (options) =>
+  (await deployments()).release(options),
+);
+onProject("rollback", "go back to an earlier deployment")
+  .addOption(environment("the environment").default("production"))
+  .option("--to <id>", "the deployment (default: the previous one)")
+  .action(async (options) => (await deployments()).rollback(options));
+onProject("deployments [id]", "list a project's deployments, or show one with its build log").action(
+  async (id, options) => (await deployments()).show(id, options),
+);
+inOrg(program, "projects", "list projects").action(async (options) =>
+  (await deployments()).projects(options),
+);
+onProject("delete", "delete a project with its deployments and logs")
+  .option("-y, --yes", "do not ask, even on a terminal")
+  .action(async (options) => (await deployments()).remove(options));
+onProject("logs", "show what functions have logged")
+  .option("-f, --follow", "keep showing new lines; with --json, one document a line")
+  .addOption(environment("only this environment"))
+  .option("--function <name>", "only this function")
+  .option("--invocation <id>", "only this call, by its x-loams-invocation-id")
+  .option("-n, --limit <lines>", "how many of the newest lines", "1000")
+  .action(async (options) => (await import("./commands/logs.ts")).logs(options));
+onProject("top", "show calls, CPU time and memory by function").action(async (options) =>
+  (await import("./commands/top.ts")).top(options),
+);
+
+const org = program.command("org").description("manage tenants");
+withPolicy(reporting(org, "create <name>", "create an org")).action(async (name, options) =>
+  (await tenants()).createOrg(name, options),
+);
+reporting(org, "list", "list orgs with their policies").action(async (options) =>
+  (await tenants()).listOrgs(options),
+);
+withPolicy(reporting(org, "update <name>", "change an org's quotas, egress policy or hosts")).action(
+  async (name, options) => (await tenants()).updateOrg(name, options),
+);
+reporting(org, "suspend <name>", "refuse an org's calls and tokens").action(async (name, options) =>
+  (await tenants()).updateOrg(name, options, true),
+);
+reporting(org, "resume <name>", "end a suspension").action(async (name, options) =>
+  (await tenants()).updateOrg(name, options, false),
+);
+
+const token = program.command("token").description("manage tokens for the control API");
+inOrg(token, "create", "create a token, which is shown once")
+  .addOption(
+    new Option("--role <role>").choices(["viewer", "developer", "admin", "operator"]).makeOptionMandatory(),
+  )
+  .option("--label <text>", "what it is for")
+  .action(async (options) => (await tenants()).createToken(options));
+inOrg(token, "list", "list an org's tokens").action(async (options) => (await tenants()).listTokens(options));
+inOrg(token, "revoke <id>", "revoke a token").action(async (id, options) =>
+  (await tenants()).revokeToken(id, options),
+);
+
+reporting(program, "login [url]", "store a server's admin URL and a token, which is read from stdin").action(
+  async (url, options) => (await login()).login(url, options),
+);
+program
+  .command("logout")
+  .description("forget what login stored")
+  .action(async () => (await login()).logout());
+
+reporting(
+  program.command("meter").description("read usage records"),
+  "tail",
+  "consume the meter socket: a JSON line for each call",
+)
+  .requiredOption("--socket <path>", "where to listen")
+  .option("--out <file>", "append to this file, which also keeps out duplicates across restarts")
+  .action(async (options) => (await import("./commands/meter.ts")).tail(options));
+
+reporting(program, "backup", "save everything that a running server has stored")
+  .requiredOption("--out <file>", "the file to write")
+  .action(async (options) => (await backups()).backup(options));
+onData(reporting(program, "restore <file>", "fill a new installation from a backup")).action(
+  async (file, options) => (await backups()).restore(file, options),
+);
+reporting(program, "doctor", "show what this machine offers, and how to get what is missing").action(
+  async (options) => (await import("./commands/doctor.ts")).doctor(options),
+);
+
+// A reader such as `head` has had enough. A server goes on without it.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on("error", () => /^(serve|dev)$/.test(program.args[0] ?? "") || process.exit());
+}
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  progress(`error: ${messageOf(error)}`);
+  process.exitCode = 1;
+}

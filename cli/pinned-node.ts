@@ -1,0 +1,43 @@
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+
+/** Of `bin/node` in each package. The packages are a third party's copy of the official builds. */
+const SHA256: Record<string, string> = {
+  x64: "33a44002e9325102d5c6b62ded489d780fa5de598991538bc3c83187718ce48f",
+  arm64: "b8f5804352b9aa4f85b08680b5f0f9d98b3fa1f8962ba6666b81bc9d4e1bc04d",
+};
+
+const REMEDY = "Run Loams with Node 24 or later, or set LOAMS_NODE to one";
+
+/** The Node that came with the package, once its hash has been checked. */
+export function pinnedNode(): string {
+  const path = locate();
+  // Hashing takes a while, so a file that has passed is remembered until it changes.
+  const { dev, ino, ctimeMs } = statSync(path);
+  const cache = process.env.XDG_CACHE_HOME || join(homedir(), ".cache");
+  const stamp = join(cache, "loams", "verified", `${SHA256[process.arch]}-${dev}-${ino}-${ctimeMs}`);
+  if (existsSync(stamp)) return path;
+  if (createHash("sha256").update(readFileSync(path)).digest("hex") !== SHA256[process.arch]) {
+    throw new Error(`${path} is not the Node that Loams has pinned. ${REMEDY}`);
+  }
+  try {
+    mkdirSync(dirname(stamp), { recursive: true });
+    writeFileSync(stamp, "");
+  } catch {
+    // With no cache to write to, it is checked each time.
+  }
+  return path;
+}
+
+function locate(): string {
+  try {
+    return createRequire(import.meta.url).resolve(`node-linux-${process.arch}/bin/node`);
+  } catch {
+    throw new Error(
+      `This is Node ${process.versions.node}, and the optional Node 24 package is not installed. ${REMEDY}`,
+    );
+  }
+}

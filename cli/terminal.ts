@@ -1,0 +1,50 @@
+/** Results go to stdout and progress to stderr. Text that a function or a server chose never steers the terminal. */
+
+export interface Reporting {
+  json?: boolean;
+}
+
+export function print(text: string): void {
+  process.stdout.write(`${inert(text)}\n`);
+}
+
+export function progress(text: string): void {
+  process.stderr.write(`${inert(text)}\n`);
+}
+
+export function report<T>({ json }: Reporting, value: T, forPeople: (value: T) => string): void {
+  print(json ? JSON.stringify(value, null, 2) : forPeople(value));
+}
+
+/** Columns, aligned. */
+export function table(heads: string[], rows: (string | number)[][]): string {
+  const all = [heads, ...rows.map((row) => row.map(String))].filter((row) => row.length > 0);
+  const widths = (all[0] ?? []).map((_, i) =>
+    all.reduce((most, row) => Math.max(most, row[i]?.length ?? 0), 0),
+  );
+  return all
+    .map((row) =>
+      row
+        .map((cell, i) => cell.padEnd(widths[i] ?? 0))
+        .join("  ")
+        .trimEnd(),
+    )
+    .join("\n");
+}
+
+export function figure(value: number, decimals = 0): string {
+  return value.toLocaleString("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+}
+
+/** A message's further lines are indented, so that none can pass for an entry of its own. */
+export function hanging(message: string): string {
+  return message.replaceAll("\n", "\n    ");
+}
+
+/** The escapes are JSON's, so JSON stays the same JSON. */
+function inert(text: string): string {
+  return text.replace(
+    /[^\P{Cc}\n\t]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}

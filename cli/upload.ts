@@ -1,0 +1,25 @@
+import { z } from "zod";
+import type { Build } from "../builder/build.ts";
+import { Activation, Digests } from "../model/api.ts";
+import { KIB } from "../model/limits.ts";
+import type { Client } from "./client.ts";
+import { figure } from "./terminal.ts";
+
+/** Uploads what the server lacks of a build, or with `force` all of it, and activates it in development. */
+export async function upload(
+  client: Client,
+  { snapshot, artifacts, log }: Build,
+  { force = false, onStep }: { force?: boolean; onStep(text: string): void },
+): Promise<Activation> {
+  const body = { digests: [...artifacts.keys()] };
+  const { digests: missing } = await client.call(Digests, "POST", ["artifacts", "missing"], { body });
+  for (const [digest, bytes] of artifacts) {
+    if (!force && !missing.includes(digest)) continue;
+    const name = snapshot.functions.find((fn) => fn.version === digest)?.name;
+    onStep(`Uploading ${name} (${figure(Math.ceil(bytes.length / KIB))} KiB)`);
+    await client.call(z.object({}), "PUT", ["artifacts", digest], { body: bytes });
+  }
+  onStep("Starting the functions");
+  const path = ["projects", snapshot.project, "deployments"];
+  return client.call(Activation, "POST", path, { body: { snapshot, build_log: log } });
+}

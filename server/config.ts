@@ -1,0 +1,128 @@
+/** The server's settings. Flags beat `LOAMS_*` variables, which beat the file. */
+import { readFileSync } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { z } from "zod";
+import { LoamsError, systemCodeOf } from "../model/errors.ts";
+import { Name } from "../model/names.ts";
+import { HostName } from "../model/network.ts";
+import { invalid, parseAs, table } from "../model/problems.ts";
+import { parseToml } from "../model/toml.ts";
+
+const Port = z.int().min(0).max(65_535);
+const Text = z.string().min(1).max(4096);
+const HttpUrl = z.url({ protocol: /^https?$/, error: "must be an http or https URL" });
+const Seconds = z.int().min(0).max(86_400);
+
+const FIELDS = {
+  data: Text,
+  host: Text,
+  port: Port,
+  admin_host: Text,
+  admin_port: Port,
+  services_host: Text,
+  services_port: Port,
+  domain: HostName,
+  public_url: HttpUrl,
+  trust_proxy: z.boolean(),
+  max_body_mb: z.int().min(1),
+  sandbox: z.enum(["bubblewrap", "runsc"]),
+  allow_unsandboxed: z.boolean(),
+  cgroups: z.boolean(),
+  memory_mb: z.int().min(32),
+  idle_seconds: Seconds,
+  shutdown_seconds: Seconds,
+  keep_deployments: z.int().min(2).max(1000),
+  artifact_grace_seconds: Seconds,
+  meter_socket: Text,
+  meter_spool_mb: z.int().min(1),
+  otlp_endpoint: HttpUrl,
+  log_level: z.enum(["info", "warn", "error"]),
+};
+
+const OutsideRunner = table({ module: Text, options: z.record(z.string(), z.unknown()).default({}) });
+const RunnerName = Name.refine((name) => name !== "supervisor" && name !== "process", "is a built-in runner");
+const Layer = table({ ...FIELDS, runners: z.record(RunnerName, OutsideRunner) }).partial();
+export type Layer = z.infer<typeof Layer>;
+
+const DEFAULTS = {
+  host: "127.0.0.1",
+  port: 8787,
+  admin_host: "127.0.0.1",
+  admin_port: 8788,
+  services_host: "127.0.0.1",
+  services_port: 8789,
+  domain: "localhost",
+  trust_proxy: false,
+  max_body_mb: 2048,
+  sandbox: "bubblewrap",
+  allow_unsandboxed: false,
+  cgroups: true,
+  idle_seconds: 300,
+  shutdown_seconds: 30,
+  keep_deployments: 20,
+  artifact_grace_seconds: 900,
+  meter_socket: "/run/loams/meter.sock",
+  meter_spool_mb: 64,
+  log_level: "info",
+  runners: {},
+} as const satisfies Layer;
+
+export type Config = Layer & Required<Pick<Layer, keyof typeof DEFAULTS | "data">>;
+
+interface Sources {
+  /** By the settings' own names, as typed. Others are ignored. */
+  flags: Record<string, unknown>;
+  env: Record<string, string | undefined>;
+  file: string | undefined;
+  /** A command's own defaults. */
+  defaults?: Layer;
+}
+
+export function loadConfig({ flags, env, file = env.LOAMS_CONFIG || undefined, defaults }: Sources): Config {
+  const config = {
+    ...DEFAULTS,
+    ...defaults,
+    ...(file === undefined ? {} : layerOfFile(file)),
+    ...layerOfText(
+      (key) => `LOAMS_${key.toUpperCase()}`,
+      (key) => env[`LOAMS_${key.toUpperCase()}`] || undefined,
+    ),
+    ...layerOfText(
+      (key) => `--${key.replaceAll("_", "-")}`,
+      (key) => flags[key]?.toString(),
+    ),
+  };
+  if (config.data === undefined)
+    throw new LoamsError("VALIDATION_ERROR", "Name a data folder with --data DIR");
+  return { ...config, data: resolve(config.data), meter_socket: resolve(config.meter_socket) };
+}
+
+/** Paths in a file count from the file's folder. */
+function layerOfFile(file: string): Layer {
+  const layer = parseAs(Layer, parseToml(read(file), file), file);
+  const beside = (path: string): string => resolve(dirname(file), path);
+  if (layer.data) layer.data = beside(layer.data);
+  if (layer.meter_socket) layer.meter_socket = beside(layer.meter_socket);
+  for (const runner of Object.values(layer.runners ?? {})) runner.module = beside(runner.module);
+  return layer;
+}
+
+function read(file: string): Uint8Array {
+  try {
+    return readFileSync(file);
+  } catch (error) {
+    throw invalid(file, [{ path: [], cause: `can't be read (${systemCodeOf(error)})` }]);
+  }
+}
+
+function layerOfText(nameOf: (key: string) => string, textOf: (key: string) => string | undefined): Layer {
+  const entries = Object.entries(FIELDS).flatMap(([key, field]) => {
+    const text = textOf(key);
+    if (text === undefined) return [];
+    let value: unknown = text;
+    if (field.type === "number" && /^-?\d+$/.test(text)) value = Number(text);
+    if (field.type === "boolean") value = z.stringbool().safeParse(text).data ?? text;
+    return [[key, parseAs(field, value, nameOf(key))]];
+  });
+  return Layer.parse(Object.fromEntries(entries));
+}

@@ -1,0 +1,33 @@
+/** The two files by which people and scripts find a running server. */
+import { existsSync } from "node:fs";
+import { rename, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { DEFAULT_ORG } from "../model/org.ts";
+import type { Store } from "../store/store.ts";
+
+export const ADMIN_TOKEN_FILE = "admin-token";
+export const SERVER_FILE = "server.json";
+
+/** Removing the token's file is how an operator who has lost all tokens gets a new one. */
+export async function ensureOperator(folder: string, { orgs, tokens }: Store): Promise<void> {
+  if (orgs.count === 0) await orgs.create(DEFAULT_ORG);
+  const path = join(folder, ADMIN_TOKEN_FILE);
+  if (existsSync(path)) return;
+  const { token } = await tokens.create(DEFAULT_ORG, "operator", ADMIN_TOKEN_FILE);
+  await writeWhole(path, `${token}\n`, 0o600);
+}
+
+export function announce(folder: string, url: string, adminUrl: string): Promise<void> {
+  const document = { url, admin_url: adminUrl, pid: process.pid };
+  return writeWhole(join(folder, SERVER_FILE), `${JSON.stringify(document)}\n`, 0o644);
+}
+
+export function retract(folder: string): Promise<void> {
+  return rm(join(folder, SERVER_FILE), { force: true });
+}
+
+/** Whoever waits for the file never sees a part of it. */
+async function writeWhole(path: string, text: string, mode: number): Promise<void> {
+  await writeFile(`${path}.new`, text, { mode, flush: true });
+  await rename(`${path}.new`, path);
+}

@@ -1,0 +1,159 @@
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { Visit } from "../gateway/http-trigger.ts";
+import type { Outcome } from "../gateway/pipeline.ts";
+import type { MeterState } from "../meter-sock/reporter.ts";
+import { pathPrefix } from "../model/names.ts";
+import type { Revision } from "../model/revision.ts";
+import type { SiteFunction } from "../model/site.ts";
+import type { Health } from "../runners/runner.ts";
+
+const FUNCTION_LABELS = ["org", "namespace", "function", "version", "tier", "runner"] as const;
+const GATEWAY_LABELS = ["org", "namespace", "route", "code"] as const;
+const DURATION_BUCKETS = [0.005, 0.025, 0.1, 0.5, 1, 2.5, 10, 30, 120, 300];
+
+type Family = { name: string; help: string; labelNames: readonly string[]; registers: Registry[] };
+type Resident = Health["residents"][number];
+
+/** Counts that have not been handed to prom-client yet, which hashes its labels on every `inc`. */
+interface Tally {
+  invocations: number;
+  cpuUsec: number;
+  wallMs: number;
+  fuel: number;
+  /** How many of the runner's starts have been counted. */
+  starts: number;
+}
+
+export class Metrics {
+  readonly #registry = new Registry();
+  readonly #invocations = this.#counter("function_invocations_total", "Calls that started", FUNCTION_LABELS);
+  readonly #cpu = this.#counter("function_cpu_seconds_total", "CPU time of calls", FUNCTION_LABELS);
+  readonly #wall = this.#counter("function_wall_seconds_total", "Wall time of calls", FUNCTION_LABELS);
+  readonly #fuel = this.#counter("function_fuel_total", "Wasm fuel of calls", FUNCTION_LABELS);
+  readonly #coldStarts = this.#counter("function_cold_starts_total", "Instances started", FUNCTION_LABELS);
+  readonly #instances = this.#gauge("function_resident_instances", "Instances running", FUNCTION_LABELS);
+  readonly #bytes = this.#gauge("function_resident_bytes", "Memory of running instances", FUNCTION_LABELS);
+  readonly #requests = this.#counter(
+    "gateway_requests_total",
+    "Requests on the public listener",
+    GATEWAY_LABELS,
+  );
+  readonly #requestBytes = this.#counter(
+    "gateway_request_bytes_total",
+    "Bytes of request bodies",
+    GATEWAY_LABELS,
+  );
+  readonly #responseBytes = this.#counter(
+    "gateway_response_bytes_total",
+    "Bytes of response bodies",
+    GATEWAY_LABELS,
+  );
+  readonly #duration = new Histogram({
+    ...this.#family(
+      "gateway_request_duration_seconds",
+      "Time from a request's head to its response's end",
+      GATEWAY_LABELS,
+    ),
+    buckets: DURATION_BUCKETS,
+  });
+  readonly #reports = this.#counter("meter_reports_total", "Usage reports made", []);
+  readonly #dropped = this.#counter("meter_reports_dropped_total", "Usage reports lost to a full spool", []);
+  readonly #spooled = this.#gauge("meter_buffer_bytes", "Bytes of unacknowledged reports", []);
+  readonly #connected = this.#gauge("meter_connected", "1 while a consumer is connected", []);
+  #served = new Map<string, { revision: Revision; tally: Tally }>();
+
+  /** Drops the series of all other versions and routes. */
+  async serve(functions: readonly SiteFunction[]): Promise<void> {
+    const fresh = (): Tally => ({ invocations: 0, cpuUsec: 0, wallMs: 0, fuel: 0, starts: 0 });
+    this.#served = new Map(
+      functions.map(({ revision }) => [
+        revision.id,
+        this.#served.get(revision.id) ?? { revision, tally: fresh() },
+      ]),
+    );
+    await this.#dropRetired();
+  }
+
+  addOutcome({ fn, usage, startedAt, endedAt }: Outcome): void {
+    const tally = this.#served.get(fn.revision.id)?.tally;
+    if (!tally) return;
+    tally.invocations += 1;
+    tally.cpuUsec += usage?.cpuUsec ?? 0;
+    tally.fuel += usage?.fuel ?? 0;
+    tally.wallMs += Math.max(0, endedAt - startedAt);
+  }
+
+  addVisit({ fn, status, requestBytes, responseBytes, seconds }: Visit): void {
+    const labels = { ...routeLabels(fn?.revision), code: status };
+    this.#requests.inc(labels);
+    if (requestBytes > 0) this.#requestBytes.inc(labels, requestBytes);
+    this.#responseBytes.inc(labels, responseBytes);
+    this.#duration.observe(labels, seconds);
+  }
+
+  async render(
+    residents: ReadonlyMap<string, Resident>,
+    meter: MeterState,
+  ): Promise<{ contentType: string; text: string }> {
+    for (const metric of [this.#instances, this.#bytes, this.#reports, this.#dropped]) metric.reset();
+    for (const [id, { revision, tally }] of this.#served) {
+      const labels = functionLabels(revision);
+      const { instances = 0, bytes = 0, starts = 0 } = residents.get(id) ?? {};
+      this.#invocations.inc(labels, tally.invocations);
+      this.#cpu.inc(labels, tally.cpuUsec / 1e6);
+      this.#wall.inc(labels, tally.wallMs / 1e3);
+      this.#fuel.inc(labels, tally.fuel);
+      this.#coldStarts.inc(labels, Math.max(0, starts - tally.starts));
+      this.#instances.inc(labels, instances);
+      this.#bytes.inc(labels, bytes);
+      Object.assign(tally, { invocations: 0, cpuUsec: 0, wallMs: 0, fuel: 0, starts });
+    }
+    for (const { labels } of (await this.#requests.get()).values) this.#requestBytes.inc(labels, 0);
+    this.#reports.inc(meter.reports);
+    this.#dropped.inc(meter.droppedReports);
+    this.#spooled.set(meter.spooledBytes);
+    this.#connected.set(Number(meter.connected));
+    await this.#dropRetired();
+    return { contentType: this.#registry.contentType, text: await this.#registry.metrics() };
+  }
+
+  async #dropRetired(): Promise<void> {
+    const revisions = [...this.#served.values()].map(({ revision }) => revision);
+    const versions = new Set(revisions.map((revision) => JSON.stringify(functionLabels(revision))));
+    for (const { labels } of (await this.#invocations.get()).values) {
+      if (versions.has(JSON.stringify(labels))) continue;
+      for (const metric of [this.#invocations, this.#cpu, this.#wall, this.#fuel, this.#coldStarts])
+        metric.remove(labels);
+    }
+    const routes = new Set([undefined, ...revisions].map((revision) => routeLabels(revision).route));
+    for (const { labels } of (await this.#requests.get()).values) {
+      if (routes.has(String(labels.route))) continue;
+      for (const metric of [this.#requests, this.#requestBytes, this.#responseBytes, this.#duration])
+        metric.remove(labels);
+    }
+  }
+
+  #family(name: string, help: string, labelNames: readonly string[]): Family {
+    return { name: `loams_${name}`, help, labelNames, registers: [this.#registry] };
+  }
+
+  #counter(name: string, help: string, labelNames: readonly string[]): Counter {
+    return new Counter(this.#family(name, help, labelNames));
+  }
+
+  #gauge(name: string, help: string, labelNames: readonly string[]): Gauge {
+    return new Gauge(this.#family(name, help, labelNames));
+  }
+}
+
+/** Tier T0 is JavaScript in an isolate. */
+function functionLabels({ org, project, function: fn, version, runner }: Revision): Record<string, string> {
+  return { org, namespace: project, function: fn, version, tier: "T0", runner };
+}
+
+/** A route is named by its path URL, however it was reached. A request for no function has empty labels. */
+function routeLabels(revision: Revision | undefined): { org: string; namespace: string; route: string } {
+  if (!revision) return { org: "", namespace: "", route: "" };
+  const { org, project, function: fn, environment } = revision;
+  return { org, namespace: project, route: pathPrefix(project, fn, environment) };
+}

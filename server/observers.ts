@@ -1,0 +1,50 @@
+import { join } from "node:path";
+import { Activity } from "../gateway/activity.ts";
+import type { Outcome } from "../gateway/pipeline.ts";
+import { Reporter } from "../meter-sock/reporter.ts";
+import { MIB } from "../model/limits.ts";
+import type { Logger } from "../model/log.ts";
+import type { Config } from "./config.ts";
+import { Metrics } from "./metrics.ts";
+
+/** All that hears of each call: the meter socket, metrics, spans and `loams top`. */
+export interface Observers {
+  reporter: Reporter;
+  metrics: Metrics;
+  activity: Activity;
+  addOutcome(outcome: Outcome): void;
+  close(): Promise<void>;
+}
+
+export async function startObservers(config: Config, logger: Logger): Promise<Observers> {
+  const endpoint = config.otlp_endpoint ?? process.env.OTEL_EXPORTER_OTLP_ENDPOINT;
+  const tracing = endpoint ? (await import("./tracing.ts")).startTracing(endpoint) : undefined;
+  const reporter = await Reporter.open({
+    socketPath: config.meter_socket,
+    spoolFolder: join(config.data, "spool"),
+    spoolBytes: config.meter_spool_mb * MIB,
+    logger,
+  });
+  const metrics = new Metrics();
+  const activity = new Activity();
+  return {
+    reporter,
+    metrics,
+    activity,
+    addOutcome(outcome) {
+      const { fn, cause, startedAt, endedAt, usage } = outcome;
+      if (usage)
+        reporter.record({
+          revision: fn.revision,
+          invocationId: cause.invocationId,
+          startedAt,
+          endedAt,
+          usage,
+        });
+      metrics.addOutcome(outcome);
+      activity.add(outcome);
+      tracing?.addOutcome(outcome);
+    },
+    close: async () => void (await Promise.all([reporter.close(), tracing?.close()])),
+  };
+}

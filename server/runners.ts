@@ -1,0 +1,120 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { z } from "zod";
+import type { NodeStatus } from "../model/api.ts";
+import { LoamsError, messageOf } from "../model/errors.ts";
+import { MIB } from "../model/limits.ts";
+import { processRunner } from "../runners/process/process.ts";
+import type { ResidentHost } from "../runners/resident/engine.ts";
+import type { Health, Runner, RunnerFactory } from "../runners/runner.ts";
+import { supervisor, workerdPath } from "../runners/supervisor/supervisor.ts";
+import { memoryLimit } from "../sandbox/machine.ts";
+import { type Isolation, Sandboxes } from "../sandbox/sandboxes.ts";
+import { HOW_TO_GET, obstacleTo } from "../sandbox/trial.ts";
+import type { Config } from "./config.ts";
+
+/** Of the machine's memory, what instances may use unless `memory_mb` says otherwise. */
+const MEMORY_SHARE = 0.75;
+
+const method = z.custom((value) => typeof value === "function");
+const RunnerShape = z.object({
+  kind: z.string(),
+  capabilities: z.object({ contracts: z.array(z.string()) }),
+  ...Object.fromEntries(["deploy", "invoke", "undeploy", "health", "close"].map((name) => [name, method])),
+});
+
+type Lent = Pick<ResidentHost, "openDoor" | "log" | "finished" | "logger">;
+
+export interface Runners {
+  byName: ReadonlyMap<string, Runner>;
+  sandbox: NodeStatus["sandbox"];
+  health(): Promise<(Health & { name: string })[]>;
+  close(): Promise<void>;
+}
+
+export function openSandboxes(owner: string, useCgroups: boolean): Promise<Sandboxes> {
+  return Sandboxes.open({
+    owner,
+    useCgroups,
+    launcherPid: Number(process.env.LOAMS_LAUNCHER_PID) || undefined,
+  });
+}
+
+/** Starts the runners that this server offers. */
+export async function startRunners(config: Config, sandboxes: Sandboxes, lent: Lent): Promise<Runners> {
+  const isolation = await isolationOf(config, sandboxes, lent);
+  const codeRoot = join(config.data, "code");
+  await rm(codeRoot, { recursive: true, force: true });
+  const memoryBytes = config.memory_mb === undefined ? memoryLimit() * MEMORY_SHARE : config.memory_mb * MIB;
+  const host: ResidentHost = {
+    ...lent,
+    sandboxes,
+    codeRoot,
+    memoryBytes,
+    idleMs: config.idle_seconds * 1000,
+  };
+
+  const byName = new Map([["supervisor", supervisor(host, isolation)]]);
+  if (config.allow_unsandboxed) byName.set("process", processRunner(host));
+  for (const [name, { module, options }] of Object.entries(config.runners)) {
+    byName.set(name, await outsideRunner(name, module, { options, log: lent.log }));
+  }
+
+  const { countsCpu, limitsMemory } = sandboxes.cgroups;
+  let closing: Promise<unknown> | undefined;
+  const unwell = (error: unknown): Health => ({ healthy: false, detail: messageOf(error), residents: [] });
+  return {
+    byName,
+    sandbox: {
+      isolation,
+      cpu_source: countsCpu ? "cgroup" : "proc",
+      memory_limit: limitsMemory ? "cgroup" : "polled",
+    },
+    health: () =>
+      Promise.all(
+        byName.entries().map(async ([name, runner]) => ({ name, ...(await runner.health().catch(unwell)) })),
+      ),
+    async close() {
+      closing ??= Promise.allSettled(byName.values().map((runner) => runner.close()));
+      await closing;
+    },
+  };
+}
+
+async function isolationOf(
+  { sandbox, allow_unsandboxed }: Config,
+  sandboxes: Sandboxes,
+  { logger }: Lent,
+): Promise<Isolation> {
+  const obstacle = await obstacleTo(sandbox, sandboxes, workerdPath());
+  if (obstacle === undefined) return sandbox;
+  const problem = `${sandbox} can't be used: ${obstacle}. To get it, ${HOW_TO_GET[sandbox]}`;
+  if (!allow_unsandboxed) {
+    throw new LoamsError(
+      "CONFIGURATION_ERROR",
+      `${problem}. To run trusted code without it, pass --allow-unsandboxed`,
+    );
+  }
+  logger.warn({}, `Functions run without a sandbox, because ${problem}`);
+  return "none";
+}
+
+async function outsideRunner(
+  name: string,
+  path: string,
+  host: Parameters<RunnerFactory>[0],
+): Promise<Runner> {
+  try {
+    const { default: create }: { default: RunnerFactory } = await import(pathToFileURL(path).href);
+    if (typeof create !== "function") throw new Error("its default export is not a function");
+    const runner = await create(host);
+    const lacking = RunnerShape.safeParse(runner).error?.issues.map(
+      (issue) => issue.path.join(".") || "anything",
+    );
+    if (lacking) throw new Error(`the runner that it makes lacks ${lacking.join(", ")}`);
+    return runner;
+  } catch (error) {
+    throw new LoamsError("CONFIGURATION_ERROR", `runners.${name}.module: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,166 @@
+/** The one place that wires the parts together. They are stopped in the reverse order of their making. */
+import { randomUUID } from "node:crypto";
+import { createServer, type Server as HttpServer } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import { getRequestListener } from "@hono/node-server";
+import { controlApi } from "../control/api/api.ts";
+import { egressWarnings } from "../control/checks.ts";
+import { Provisioner } from "../control/provisioner.ts";
+import { Rollout } from "../control/rollout.ts";
+import { Admission } from "../gateway/admission.ts";
+import { httpTrigger } from "../gateway/http-trigger.ts";
+import { type Outcome, Pipeline } from "../gateway/pipeline.ts";
+import { Routes } from "../gateway/routes.ts";
+import type { NodeStatus } from "../model/api.ts";
+import { LoamsError } from "../model/errors.ts";
+import { FairShare } from "../model/fair-share.ts";
+import { MIB } from "../model/limits.ts";
+import type { LogEntry, Logger } from "../model/log.ts";
+import type { Revision } from "../model/revision.ts";
+import { descriptorLimit } from "../sandbox/machine.ts";
+import { type DoorOptions, openDoor } from "../services/door.ts";
+import { systemResolver } from "../services/upstreams.ts";
+import { openStore } from "../store/store.ts";
+import type { Config } from "./config.ts";
+import { announce, ensureOperator, retract } from "./data-folder.ts";
+import { listen } from "./listener.ts";
+import { startObservers } from "./observers.ts";
+import { openSandboxes, startRunners } from "./runners.ts";
+import { VERSION } from "./version.ts";
+import { urlsOf, viewsOf } from "./views.ts";
+
+const COLLECT_EVERY_MS = 600_000;
+
+/** A call holds two of the server's descriptors, and so does a function's `fetch`. Each kind may use two fifths. */
+const DESCRIPTOR_SHARE = 0.2;
+
+/** With these the server runs the user's own code: any egress is granted, and a project's only app answers at `/`. */
+export interface DevHooks {
+  onOutcome(outcome: Outcome): void;
+  onLog(revision: Revision, entry: LogEntry): void;
+}
+
+export interface Server {
+  url: string;
+  adminUrl: string;
+  sandbox: NodeStatus["sandbox"];
+  /** Tells the world, through `server.json`, that it is there. */
+  announce(): Promise<void>;
+  /** Lets calls finish for up to `shutdown_seconds`, or until `impatience` fires. */
+  close(impatience?: AbortSignal): Promise<void>;
+}
+
+export async function startServer(config: Config, logger: Logger, dev?: DevHooks): Promise<Server> {
+  const parts = new AsyncDisposableStack();
+  try {
+    return await assemble(parts, config, logger, dev);
+  } catch (error) {
+    await parts.disposeAsync();
+    throw error;
+  }
+}
+
+async function assemble(
+  parts: AsyncDisposableStack,
+  config: Config,
+  logger: Logger,
+  dev?: DevHooks,
+): Promise<Server> {
+  const keep = async <Part extends { close(): Promise<void> }>(part: Promise<Part>): Promise<Part> =>
+    parts.adopt(await part, (it) => it.close());
+  const capacity = Math.floor(descriptorLimit() * DESCRIPTOR_SHARE);
+
+  const store = await keep(openStore(config.data, logger));
+  await retract(config.data);
+  parts.defer(() => retract(config.data));
+  await ensureOperator(config.data, store);
+  const sandboxes = await keep(openSandboxes(config.data, config.cgroups));
+  const observers = await keep(startObservers(config, logger));
+
+  const door: DoorOptions = {
+    policyOf: (org) => (dev ? "open" : store.orgs.get(org).policy.egress),
+    connections: new FairShare(capacity),
+    resolve: systemResolver,
+  };
+  const runners = await keep(
+    startRunners(config, sandboxes, {
+      openDoor: (revision, socketPath) => openDoor(revision, socketPath, door),
+      log(revision, entry) {
+        store.logs.append(revision, entry);
+        dev?.onLog(revision, entry);
+      },
+      finished: (sandbox) => observers.reporter.finished(sandbox),
+      logger,
+    }),
+  );
+
+  const routes = new Routes(config.domain, dev !== undefined, (functions) => {
+    observers.activity.keepOnly(functions);
+    void observers.metrics.serve(functions);
+  });
+  const provisioner = new Provisioner(runners.byName, store, logger);
+  const rollout = new Rollout({
+    ...{ store, provisioner, sites: routes, logger },
+    keepDeployments: config.keep_deployments,
+    artifactGraceMs: config.artifact_grace_seconds * 1000,
+  });
+  await rollout.load();
+  const collector = setInterval(() => void rollout.collectArtifacts(), COLLECT_EVERY_MS);
+  parts.defer(() => clearInterval(collector));
+
+  const admission = new Admission(capacity);
+  const pipeline = new Pipeline({
+    orgOf: (name) => store.orgs.get(name),
+    admission,
+    places: provisioner,
+    onOutcome(outcome) {
+      observers.addOutcome(outcome);
+      dev?.onOutcome(outcome);
+    },
+  });
+  const gateway = httpTrigger({
+    ...{ routes, pipeline, logger },
+    hasSeveralOrgs: () => store.orgs.count > 1,
+    trustsProxy: config.trust_proxy,
+    mostBodyBytes: config.max_body_mb * MIB,
+    onVisit: (visit) => observers.metrics.addVisit(visit),
+  });
+  // Room for idle connections beside those with a call, but not for all descriptors.
+  gateway.maxConnections = Math.floor(capacity * 1.5);
+  const publicSide = await keep(listen(gateway, config.host, config.port, "--port"));
+
+  const api = controlApi({
+    ...{ version: VERSION, store, rollout, logger },
+    ...viewsOf({ routes, admission, runners, observers }),
+    urlsOf: (fn) => urlsOf(fn, config.public_url ?? publicSide.url, config.domain),
+    warningsOf: (site) => (dev ? [] : egressWarnings(site, store.orgs.get(site.org).policy.egress)),
+    isReady: () => gateway.listening,
+  });
+  const admin = createServer(getRequestListener(api.fetch, { overrideGlobalObjects: false }));
+  const adminSide = await keep(listen(admin, config.admin_host, config.admin_port, "--admin-port"));
+  await keep(listen(servicesListener(), config.services_host, config.services_port, "--services-port"));
+
+  return {
+    url: publicSide.url,
+    adminUrl: adminSide.url,
+    sandbox: runners.sandbox,
+    announce: () => announce(config.data, publicSide.url, adminSide.url),
+    async close(impatience) {
+      publicSide.stopAccepting();
+      const grace = sleep(config.shutdown_seconds * 1000, undefined, { signal: impatience, ref: false });
+      await Promise.race([Promise.all([pipeline.idle(), rollout.idle()]), grace.catch(() => {})]);
+      await runners.close();
+      await Promise.all([pipeline.idle(), rollout.idle()]);
+      await parts.disposeAsync();
+    },
+  };
+}
+
+/** Runners on other machines call back here. The built-in ones use each instance's own door. */
+function servicesListener(): HttpServer {
+  return createServer((request, response) => {
+    const { status, headers, body } = new LoamsError("NOT_FOUND", "No such service").render(randomUUID());
+    if (request.url === "/healthz") response.end("ok\n");
+    else response.writeHead(status, headers).end(body);
+  });
+}
