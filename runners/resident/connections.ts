@@ -1,4 +1,6 @@
+import { Socket } from "node:net";
 import { Client } from "undici";
+import { systemCodeOf } from "../../model/errors.ts";
 import { CALL_HEADER } from "../../model/instance-protocol.ts";
 import { LIMITS } from "../../model/limits.ts";
 
@@ -13,8 +15,11 @@ export class Connections {
 
   constructor(socketPath: string) {
     this.#options = {
-      socketPath,
-      connectTimeout: 0,
+      connect(_options, done) {
+        const socket = new PatientSocket();
+        const fail = (error: Error): void => done(error, null);
+        socket.once("error", fail).connect(socketPath, () => done(null, socket.off("error", fail)));
+      },
       headersTimeout: 0,
       bodyTimeout: 0,
       keepAliveTimeout: KEEP_ALIVE_MS,
@@ -50,4 +55,28 @@ export class Connections {
   close(): void {
     for (const client of this.#all) void client.destroy();
   }
+}
+
+type Written = (error?: Error | null) => void;
+
+/**
+ * A function may answer without reading its upload, and the engine then closes the connection.
+ * The failed write would destroy the socket with that answer unread, so it is left hanging
+ * instead, and the read side ends the exchange.
+ */
+class PatientSocket extends Socket {
+  override _write(chunk: Buffer, encoding: BufferEncoding, done: Written): void {
+    super._write(chunk, encoding, unlessClosed(done));
+  }
+
+  override _writev(chunks: { chunk: Buffer; encoding: BufferEncoding }[], done: Written): void {
+    super._writev?.(chunks, unlessClosed(done));
+  }
+}
+
+function unlessClosed(done: Written): Written {
+  return (error) => {
+    const code = systemCodeOf(error);
+    if (code !== "EPIPE" && code !== "ECONNRESET") done(error);
+  };
 }

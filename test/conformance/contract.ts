@@ -1,0 +1,177 @@
+/** What every `Runner` must do, seen through the interface alone. */
+import { randomUUID } from "node:crypto";
+import { Readable } from "node:stream";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { buildProject } from "../../builder/build.ts";
+import { loadProject } from "../../builder/project.ts";
+import { unpackArtifact } from "../../model/artifact.ts";
+import { revisionOf } from "../../model/revision.ts";
+import { times } from "../support/http.ts";
+import { project } from "../support/loams.ts";
+
+export async function built(settings = {}) {
+  const { snapshot, artifacts } = await buildProject(loadProject(project("shop", { app: settings })));
+  const [fn] = snapshot.functions;
+  const revision = revisionOf({ org: "acme", project: `p${randomUUID()}`, environment: "development" }, fn);
+  return [revision, unpackArtifact(artifacts.get(fn.version))];
+}
+
+/** `events` are the sink's calls in order, and `done` resolves at the settlement. */
+export function call(runner, revision, target, { body, wallMs = 30_000 } = {}) {
+  const seen = { events: [], text: "" };
+  const context = {
+    invocationId: randomUUID(),
+    revisionId: revision.id,
+    trigger: { type: "http" },
+    deadline: Date.now() + wallMs,
+    caller: null,
+    lineage: [],
+    traceparent: null,
+  };
+  const request = {
+    method: body ? "POST" : "GET",
+    scheme: "https",
+    target,
+    headers: ["host", "shop.example"],
+    body: body ? Readable.from([Buffer.from(body)]) : null,
+  };
+  const note = (event, fields) => Object.assign(seen, fields).events.push(event) > 0;
+  const invocation = runner.invoke(context, request, {
+    head: (status) => note("head", { status }),
+    data: (chunk) => note("data", { text: seen.text + Buffer.from(chunk) }),
+    end: () => note("end"),
+    fail: (error) => note("fail", { error }),
+  });
+  return { seen, invocation, done: invocation.settled.then((settlement) => Object.assign(seen, settlement)) };
+}
+
+export function runnerContract(createRunner) {
+  describe("the Runner interface", () => {
+    let runner;
+    let revision;
+    let artifact;
+    const residentOf = async ({ id }) => (await runner.health()).residents.find((it) => it.revisionId === id);
+    const deployed = async (settings) => {
+      const pair = await built(settings);
+      await runner.deploy(...pair);
+      return pair[0];
+    };
+
+    beforeAll(async () => {
+      runner = await createRunner();
+      [revision, artifact] = await built();
+      await runner.deploy(revision, artifact);
+    });
+    afterAll(() => runner.close());
+
+    test("deploying again, even at the same moment, starts nothing more", async () => {
+      const pair = await built();
+      await times(3, () => runner.deploy(...pair));
+      await runner.deploy(...pair);
+      expect(await residentOf(pair[0])).toMatchObject({ instances: 1, starts: 1 });
+    });
+
+    test("gives the handler's response", async () => {
+      const echo = await call(runner, revision, "/echo", { body: "ping" }).done;
+      expect(echo).toMatchObject({ status: 200, text: "ping", events: ["head", "data", "end"] });
+      const { text } = await call(runner, revision, "/a?b=c").done;
+      expect(JSON.parse(text).url).toBe("https://shop.example/a?b=c");
+    });
+
+    test("settles with usage, and reports the start-up once", async () => {
+      const fresh = await deployed();
+      const first = await call(runner, fresh, "/burn/20").done;
+      const second = await call(runner, fresh, "/hello").done;
+      expect(first).toMatchObject({ started: true, usage: { cpuEstimated: false } });
+      expect(first.usage.cpuUsec).toBeGreaterThan(second.usage.cpuUsec);
+      expect(first.usage.compileUsec).toBeGreaterThan(0);
+      expect(second.usage.compileUsec).toBe(0);
+    });
+
+    test("a handler that throws fails as started, with usage", async () => {
+      const { events, error, usage } = await call(runner, revision, "/throw").done;
+      expect(events).toEqual(["fail"]);
+      expect(error).toMatchObject({ kind: "Artifact", started: true });
+      expect(error.message).not.toContain("on purpose");
+      expect(usage.cpuUsec).toBeGreaterThan(0);
+    });
+
+    test("settles after waitUntil work, and charges the call for it", async () => {
+      const alone = await call(runner, revision, "/burn/30").done;
+      const { events, usage } = await call(runner, revision, "/later/30").done;
+      expect(events.at(-1)).toBe("end");
+      expect(usage.cpuUsec).toBeGreaterThan(alone.usage.cpuUsec / 3);
+    });
+
+    test("fails a call at its deadline, and the next one works", async () => {
+      for (const target of ["/wait/60000", "/spin"]) {
+        const late = await call(runner, revision, target, { wallMs: 300 }).done;
+        expect(late.error).toMatchObject({ kind: "DeadlineExceeded", started: true });
+        expect(late.usage).toBeDefined();
+        expect((await call(runner, revision, "/hello").done).text).toBe("hello");
+      }
+    });
+
+    test("waitUntil work ends at the deadline too", async () => {
+      const { events, started } = await call(runner, revision, "/forever", { wallMs: 300 }).done;
+      expect([events.at(-1), started]).toEqual(["end", true]);
+      expect((await call(runner, revision, "/hello").done).text).toBe("hello");
+    });
+
+    test("a cancelled call settles, and its sink hears no more", async () => {
+      const { seen, invocation, done } = call(runner, revision, "/ticks/1000");
+      await expect.poll(() => seen.text).not.toBe("");
+      const heard = seen.events.length;
+      invocation.cancel();
+      expect((await done).started).toBe(true);
+      expect(seen.events).toHaveLength(heard);
+    });
+
+    test("concurrent calls each get their own answer", async () => {
+      const results = await times(200, (i) => call(runner, revision, "/echo", { body: `call ${i}` }).done);
+      expect(results.map((it) => it.text)).toEqual(results.map((_, i) => `call ${i}`));
+      expect(results.every((it) => it.usage !== undefined)).toBe(true);
+    });
+
+    test("undeploy lets calls finish, and then the revision is not found", async () => {
+      const leaving = await deployed();
+      const { seen, done } = call(runner, leaving, "/ticks/5");
+      await expect.poll(() => seen.text).not.toBe("");
+      await runner.undeploy(leaving.id);
+      await runner.undeploy(leaving.id);
+      expect((await done).text).toBe(".....");
+      const after = await call(runner, leaving, "/hello").done;
+      expect(after).toMatchObject({ started: false, error: { kind: "NotFound", started: false } });
+      expect(after.usage).toBeUndefined();
+      expect(await residentOf(leaving)).toBeUndefined();
+    });
+
+    test("refuses a contract that it does not have", async () => {
+      const contract = ["static", "http-port"].find((it) => !runner.capabilities.contracts.includes(it));
+      const refused = runner.deploy({ ...revision, id: "other", contract }, artifact);
+      await expect(refused).rejects.toMatchObject({ kind: "Unsupported", started: false });
+    });
+
+    test.each([
+      ["throws", 'throw new Error("no database");', /^src\/app\.ts:2:\d+: Error: no database/],
+      ["spins", "for (let i = 0; ; i++) globalThis.i = i;", /^src\/app\.ts:2:\d+: still running/],
+    ])("a module that %s on load fails the deploy with its line", async (_how, line, message) => {
+      const pair = await built({ source: `export default { fetch: () => new Response("") };\n${line}\n` });
+      await expect(runner.deploy(...pair)).rejects.toMatchObject({
+        kind: "Artifact",
+        message: expect.stringMatching(message),
+      });
+      expect(await residentOf(pair[0])).toBeUndefined();
+    });
+
+    test("is healthy until it is closed, which settles the calls in flight", async () => {
+      const { seen, done } = call(runner, revision, "/ticks/1000");
+      await expect.poll(() => seen.text).not.toBe("");
+      expect((await runner.health()).healthy).toBe(true);
+      expect((await residentOf(revision)).bytes).toBeGreaterThan(1 << 20);
+      await runner.close();
+      expect(await done).toMatchObject({ started: true, error: { started: true } });
+      expect((await runner.health()).healthy).toBe(false);
+    });
+  });
+}

@@ -1,0 +1,228 @@
+/** What a client must see of a function on any runner, through a real server. */
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { createGunzip, gunzipSync, gzipSync } from "node:zlib";
+import { beforeAll, describe, expect, test } from "vitest";
+import { gate, get, open, upstream } from "../support/http.ts";
+import { project, serve, tail } from "../support/loams.ts";
+import { residentBytes } from "../support/machine.ts";
+
+const MIB = 1 << 20;
+
+/** Resolves with the counter once it has stood still for a while. */
+async function plateauOf(read) {
+  for (let before = -1; ; await sleep(300)) {
+    const now = await read();
+    if (now === before) return now;
+    before = now;
+  }
+}
+
+export function httpContract(runner, args, { signalsHangUp = true } = {}) {
+  describe("HTTP through the gateway", () => {
+    let server;
+    let meter;
+    let held;
+    let origin;
+    let urls;
+
+    beforeAll(async () => {
+      server = await serve({ args });
+      meter = await tail(server.socket);
+      held = await gate();
+      origin = await upstream((request, response) => {
+        if (request.method === "POST") request.pipe(response);
+        else response.writeHead(200, { "content-encoding": "gzip" }).end(gzipSync("from upstream"));
+      });
+      const allow = [held.host, origin];
+      await server.cli("org", "update", "default", "--egress", allow.join());
+      const tight = { runner, limits: { cpu_ms: 1000, memory_mb: 128 } };
+      urls = await server.deploy(project("shop", { app: { runner, network: { allow } }, tight }));
+    });
+
+    test("two Set-Cookie lines stay two", async () => {
+      const { headers } = await get(`${urls.app}/cookies`);
+      expect(headers["set-cookie"]).toEqual(["a=1; Expires=Wed, 21 Oct 2099 07:28:00 GMT", "b=2; Path=/"]);
+    });
+
+    test.each([{}, { "transfer-encoding": "chunked" }])(
+      "arbitrary bytes pass both ways (%o)",
+      async (framing) => {
+        const body = randomBytes(3 * MIB);
+        const headers = { "content-type": "application/json", ...framing };
+        expect((await get(`${urls.app}/echo`, { method: "POST", headers, body })).bytes.equals(body)).toBe(
+          true,
+        );
+      },
+    );
+
+    test.each(["/x?a=1&a=2", "/x?q=%3F", "/a%20b/%2F%C3%A9/c+d", "/x?", "//x?a[]=|"])(
+      "%s arrives as sent",
+      async (target) => {
+        expect((await get(urls.app + target)).json.url).toBe(server.url + target);
+      },
+    );
+
+    test.each([204, 205, 304])("status %i has no body", async (status) => {
+      expect(await get(`${urls.app}/status/${status}`)).toMatchObject({ status, text: "" });
+    });
+
+    test("HEAD, and a redirect with an empty stream, end at once", async () => {
+      expect(await get(`${urls.app}/hello`, { method: "HEAD" })).toMatchObject({ status: 200, text: "" });
+      expect(await get(`${urls.app}/redirect`)).toMatchObject({
+        status: 302,
+        headers: { location: "/elsewhere" },
+      });
+    });
+
+    test("a compressed response's encoding, length and bytes agree", async () => {
+      const cases = {
+        "/gzip": "squeeze ".repeat(1000),
+        "/gzipped": "by hand",
+        [`/proxy?url=http://${origin}`]: "from upstream",
+      };
+      for (const [path, text] of Object.entries(cases)) {
+        const { headers, bytes } = await get(urls.app + path, { headers: { "accept-encoding": "gzip" } });
+        expect(headers["content-encoding"]).toBe("gzip");
+        expect(Number(headers["content-length"] ?? bytes.length)).toBe(bytes.length);
+        expect(gunzipSync(bytes).toString()).toBe(text);
+      }
+    });
+
+    test.each(["", "1"])("an event is not held back for the next (gzip: %o)", async (gzip) => {
+      const { outgoing, head } = open(`${urls.app}/events?url=http://${held.host}&gzip=${gzip}`, {
+        headers: { "accept-encoding": "gzip" },
+      });
+      outgoing.end();
+      let text = "";
+      const events = gzip ? (await head).pipe(createGunzip()) : await head;
+      events.on("data", (chunk) => {
+        text += chunk;
+      });
+      await expect.poll(() => [text, held.waiting.length]).toEqual(["data: first\n\n", 1]);
+      held.open();
+      await once(events, "end");
+      expect(text).toBe("data: first\n\ndata: through\n\n");
+    });
+
+    test("a response begins while its request is still being written", async () => {
+      const { outgoing, head } = open(`${urls.app}/proxy?url=http://${origin}`, { method: "POST" });
+      outgoing.write("one");
+      const chunks = (await head)[Symbol.asyncIterator]();
+      expect(String((await chunks.next()).value)).toBe("one");
+      outgoing.end("two");
+      expect(String((await chunks.next()).value)).toBe("two");
+    });
+
+    test("a slow reader holds the function back, and its hanging up is recorded once", async () => {
+      const { outgoing, head } = open(`${urls.app}/endless`);
+      outgoing.end();
+      const { headers } = await head;
+      const produced = await plateauOf(async () => Number((await get(`${urls.app}/produced`)).text));
+      expect(produced).toBeLessThan(32 * MIB);
+      outgoing.destroy();
+      expect((await meter.recordOf(headers["x-loams-invocation-id"])).cpu_usec).toBeGreaterThan(0);
+    });
+
+    test("a function that does not read holds the writer back", async () => {
+      const before = residentBytes(server.pid);
+      const { outgoing } = open(`${urls.app}/wait/60000`, { method: "POST" });
+      let sent = 0;
+      const pump = () => {
+        do sent += 65_536;
+        while (outgoing.write(Buffer.alloc(65_536)));
+      };
+      outgoing.on("drain", pump);
+      pump();
+      expect(await plateauOf(() => sent)).toBeLessThan(32 * MIB);
+      expect(residentBytes(server.pid) - before).toBeLessThan(64 * MIB);
+      outgoing.destroy();
+    });
+
+    test.each([0, 100])("an answer after %i ms reaches a client that is still uploading", async (ms) => {
+      for (let i = 0; i < 5; i++) {
+        const options = {
+          method: "POST",
+          headers: { connection: "keep-alive" },
+          body: Buffer.alloc(20 * MIB),
+        };
+        expect(await get(`${urls.app}/ignore/${ms}`, options)).toMatchObject({ status: 413, text: "unread" });
+      }
+    });
+
+    test("a call whose client hangs up is cancelled and recorded, though its upstream never answers", async () => {
+      const { outgoing, head } = open(`${urls.app}/events?url=http://${held.host}`);
+      outgoing.end();
+      const id = (await head).headers["x-loams-invocation-id"];
+      await expect.poll(() => held.waiting).toHaveLength(1);
+      outgoing.destroy();
+      await meter.recordOf(id);
+      await expect.poll(async () => (await server.activity("shop", "app")).in_flight).toBe(0);
+      held.open();
+    });
+
+    if (signalsHangUp) {
+      test("a hang-up fires the request's signal", async () => {
+        const waiter = open(`${urls.app}/signal?url=http://${held.host}`).outgoing.end();
+        await expect.poll(() => held.waiting).toHaveLength(1);
+        waiter.destroy();
+        await expect
+          .poll(async () => (await server.logs("shop")).map((it) => it.message))
+          .toContain("aborted");
+        held.open();
+      });
+    }
+
+    test("a stream that fails after its head aborts the connection", async () => {
+      await expect(get(`${urls.app}/break`)).rejects.toThrow(/aborted|ECONNRESET/);
+      expect((await get(`${urls.app}/hello`)).text).toBe("hello");
+    });
+
+    test("platform headers are dropped both ways", async () => {
+      const headers = {
+        "x-loams-call": '{"invocationId":"x"}',
+        "X-Loams-Tenant": "x",
+        "x-forwarded-prefix": "/x",
+      };
+      const seen = (await get(`${urls.app}/x`, { headers })).json.headers;
+      expect(Object.keys(seen).filter((name) => name.startsWith("x-loams"))).toEqual([]);
+      expect(seen["x-forwarded-prefix"]).toBe("/fn-dev/shop/app");
+
+      const forged = await get(`${urls.app}/forge`);
+      expect(forged).toMatchObject({
+        text: "forged",
+        headers: { "x-loams-runner": runner, "x-loams-tenant": "default/shop" },
+      });
+      expect(Object.keys(forged.headers).filter((name) => name.startsWith("x-loams"))).toHaveLength(3);
+    });
+
+    test("a throw is a 502 without its stack, which the log has by source line", async () => {
+      const { status, json, id } = await get(`${urls.app}/throw`);
+      expect([status, json.error]).toEqual([
+        502,
+        {
+          code: "UPSTREAM_ERROR",
+          message: expect.not.stringContaining("purpose"),
+          requestId: id,
+          retryable: false,
+        },
+      ]);
+      const logged = async () => (await server.logs("shop")).find((it) => it.invocation_id === id)?.message;
+      await expect.poll(logged).toMatch(/thrown on purpose\n.*\(src\/app\.ts:\d+:\d+\)/);
+      expect(await logged()).not.toMatch(/\.mjs|\/tmp/);
+      await meter.recordOf(id);
+    });
+
+    test.each([
+      ["/spin", "CPU_LIMIT"],
+      ["/buffers", "MEMORY_LIMIT"],
+      ["/objects", "MEMORY_LIMIT"],
+    ])("%s is stopped with %s, and the next call works", async (path, code) => {
+      const { status, json, id } = await get(urls.tight + path);
+      expect([status, json.error.code, json.error.retryable]).toEqual([503, code, false]);
+      expect((await get(`${urls.tight}/hello`)).text).toBe("hello");
+      expect((await meter.recordOf(id)).cpu_usec).toBeGreaterThan(code === "CPU_LIMIT" ? 900_000 : 0);
+    });
+  });
+}

@@ -1,0 +1,24 @@
+import { FairShare } from "../../model/fair-share.ts";
+import { Sandboxes } from "../../sandbox/sandboxes.ts";
+import { openDoor } from "../../services/door.ts";
+import { systemResolver } from "../../services/upstreams.ts";
+import { atEnd, scratch } from "./cleanup.ts";
+
+/** What the server would lend a resident runner. */
+export async function residentHost(overrides = {}) {
+  const codeRoot = scratch();
+  const sandboxes = await Sandboxes.open({ owner: codeRoot, useCgroups: true });
+  atEnd(sandboxes.close);
+  const door = { policyOf: () => [], connections: new FairShare(100), resolve: systemResolver };
+  return {
+    sandboxes,
+    codeRoot,
+    idleMs: 60_000,
+    memoryBytes: 2 ** 32,
+    openDoor: (revision, path) => openDoor(revision, path, door),
+    log() {},
+    finished: (sandbox) => sandbox.release(),
+    logger: console,
+    ...overrides,
+  };
+}

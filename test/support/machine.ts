@@ -1,0 +1,63 @@
+import { execFileSync, spawnSync } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+export const BIN = join(ROOT, "bin/loams.js");
+
+process.env.PATH += `:${join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "loams/tools")}`;
+
+let findings;
+
+/** A line of `loams doctor`, or else a program on the path. */
+function lackOf(name) {
+  findings ??= JSON.parse(spawnSync(process.execPath, [BIN, "doctor", "--json"]).stdout);
+  const finding = findings.find((it) => it.name === name);
+  if (finding) return finding.remedy;
+  return spawnSync("sh", ["-c", `command -v ${name}`]).status === 0 ? null : `install ${name}`;
+}
+
+export function has(name) {
+  return lackOf(name) === null;
+}
+
+/** For `skipIf`. Says how to get what is missing. */
+export function lacks(...names) {
+  const missing = names.filter((name) => !has(name));
+  for (const name of missing) {
+    process.stderr.write(
+      `Skipping what needs ${name}: ${lackOf(name)}. scripts/install-tools.sh installs every program.\n`,
+    );
+  }
+  return missing.length > 0;
+}
+
+export function descendantsOf(pid) {
+  const children = readdirSync(`/proc/${pid}/task`).flatMap(
+    (thread) => readFileSync(`/proc/${pid}/task/${thread}/children`, "utf8").match(/\d+/g) ?? [],
+  );
+  return children.map(Number).flatMap((child) => [child, ...descendantsOf(child)]);
+}
+
+export function isAlive(pid) {
+  try {
+    return !/^State:\s+Z/m.test(readFileSync(`/proc/${pid}/status`, "utf8"));
+  } catch {
+    return false;
+  }
+}
+
+export function residentBytes(pid) {
+  return 1024 * Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]);
+}
+
+/** The folders of the cgroups that sandboxes among these processes are in. */
+export function scopesOf(pids) {
+  const names = new Set(
+    pids.flatMap((pid) => readFileSync(`/proc/${pid}/cgroup`, "utf8").match(/fn-\w+\.scope/g) ?? []),
+  );
+  const find = (name) => execFileSync("find", ["/sys/fs/cgroup", "-name", name], { encoding: "utf8" });
+  return [...names].flatMap((name) => find(name).trim().split("\n"));
+}
