@@ -136,7 +136,7 @@ async function assemble(
     warningsOf: (site) => (dev ? [] : egressWarnings(site, store.orgs.get(site.org).policy.egress)),
     isReady: () => gateway.listening,
   });
-  const admin = createServer(getRequestListener(api.fetch, { overrideGlobalObjects: false }));
+  const admin = createServer(getRequestListener(api.fetch));
   const adminSide = await keep(listen(admin, config.admin_host, config.admin_port, "--admin-port"));
   await keep(listen(servicesListener(), config.services_host, config.services_port, "--services-port"));
 

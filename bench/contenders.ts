@@ -1,0 +1,140 @@
+/** The same build of `app.ts`, served three ways. */
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { convertV4MiniflareOptions, Miniflare } from "miniflare";
+import { z } from "zod";
+import { buildProject } from "../builder/build.ts";
+import { loadProject } from "../builder/project.ts";
+import { FunctionActivity, NodeStatus } from "../model/api.ts";
+import { BUNDLE, unpackArtifact } from "../model/artifact.ts";
+import { workerdPath } from "../runners/supervisor/supervisor.ts";
+
+const BIN = fileURLToPath(new URL("../bin/loams.js", import.meta.url));
+const APP = fileURLToPath(new URL("app.ts", import.meta.url));
+const ROUTE = "/users/7";
+
+export interface Contender extends AsyncDisposable {
+  url: string;
+}
+
+export interface Loams extends Contender {
+  pid: number;
+  urlOf(fn: number): string;
+  status: NodeStatus;
+  instances(): Promise<number>;
+}
+
+export interface Worker {
+  folder: string;
+  script: string;
+  compatibilityDate: string;
+}
+
+function writeProject(folder: string, functions: number): string {
+  mkdirSync(folder, { recursive: true });
+  const tables = Array.from(
+    { length: functions },
+    (_, i) => `[functions.f${i}]\nentry = ${JSON.stringify(APP)}\n`,
+  );
+  writeFileSync(join(folder, "loams.toml"), `project = "bench"\n${tables.join("")}`);
+  return folder;
+}
+
+export async function buildWorker(folder: string): Promise<Worker> {
+  const [bytes = new Uint8Array()] = (
+    await buildProject(loadProject(writeProject(folder, 1)))
+  ).artifacts.values();
+  const { files, index } = unpackArtifact(bytes);
+  const script = new TextDecoder().decode(files.get(BUNDLE.workerd));
+  writeFileSync(join(folder, "app.mjs"), script);
+  writeFileSync(
+    join(folder, "config.capnp"),
+    `using Workerd = import "/workerd/workerd.capnp";
+     const config :Workerd.Config = (
+       services = [(name = "main", worker = (
+         modules = [(name = "app.mjs", esModule = embed "app.mjs")], compatibilityDate = "${index.compatibilityDate}"
+       )), (name = "internet", network = (allow = []))],
+       sockets = [(name = "http", address = "127.0.0.1:0", http = (), service = "main")]);`,
+  );
+  return { folder, script, compatibilityDate: index.compatibilityDate };
+}
+
+export async function bareWorkerd({ folder }: Worker): Promise<Contender> {
+  const child = spawn(workerdPath(), ["serve", "--control-fd=1", "config.capnp"], { cwd: folder });
+  const [line] = await once(createInterface(child.stdout), "line");
+  return {
+    url: `http://127.0.0.1:${JSON.parse(line).port}${ROUTE}`,
+    [Symbol.asyncDispose]: () => stop(child),
+  };
+}
+
+export async function miniflare({ script, compatibilityDate }: Worker): Promise<Contender> {
+  // With `cf` left on, Miniflare would fetch sample request metadata from Cloudflare.
+  const options = {
+    modules: true,
+    script,
+    compatibilityDate,
+    port: 0,
+    cf: false,
+    telemetry: { enabled: false },
+  };
+  const instance = new Miniflare(convertV4MiniflareOptions(options));
+  return { url: new URL(ROUTE, await instance.ready).href, [Symbol.asyncDispose]: () => instance.dispose() };
+}
+
+/** `loams serve` as it is by default, sandboxed, with a consumer on the meter socket. */
+export async function loams(
+  folder: string,
+  functions: number,
+  env: Record<string, string> = {},
+): Promise<Loams> {
+  const data = join(writeProject(folder, functions), "data");
+  const socket = join(folder, "meter.sock");
+  const start = (...args: string[]): ChildProcess =>
+    spawn(process.execPath, [BIN, ...args], {
+      env: { ...process.env, ...env, LOAMS_LOG_LEVEL: "warn" },
+      stdio: ["ignore", "ignore", "inherit"],
+    });
+  const consumer = start("meter", "tail", "--socket", socket, "--out", join(folder, "usage.jsonl"));
+  const server = start(
+    "serve",
+    "--data",
+    data,
+    "--meter-socket",
+    socket,
+    "--port=0",
+    "--admin-port=0",
+    "--services-port=0",
+  );
+  while (!existsSync(join(data, "server.json")) && server.exitCode === null) await sleep(20);
+  if (server.exitCode !== null) throw await stop(consumer).then(() => new Error("The server did not start"));
+
+  const { url, admin_url, pid } = JSON.parse(readFileSync(join(data, "server.json"), "utf8"));
+  const token = readFileSync(join(data, "admin-token"), "utf8").trim();
+  const ask = async (path: string): Promise<unknown> =>
+    (await fetch(admin_url + path, { headers: { authorization: `Bearer ${token}` } })).json();
+  const credentials = { LOAMS_URL: admin_url, LOAMS_TOKEN: token };
+  const urlOf = (fn: number): string => `${url}/fn-dev/bench/f${fn}${ROUTE}`;
+  execFileSync(process.execPath, [BIN, "deploy", folder], { env: credentials, stdio: "pipe" });
+  return {
+    url: urlOf(0),
+    urlOf,
+    pid,
+    status: NodeStatus.parse(await ask("/v1/status")),
+    instances: async () =>
+      z
+        .array(FunctionActivity)
+        .parse(await ask("/v1/activity"))
+        .reduce((sum, it) => sum + it.instances, 0),
+    [Symbol.asyncDispose]: () => stop(server).then(() => stop(consumer)),
+  };
+}
+
+async function stop(child: ChildProcess): Promise<void> {
+  if (child.kill()) await once(child, "exit");
+}

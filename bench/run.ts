@@ -1,0 +1,119 @@
+/** Compares Loams with bare workerd and Miniflare in one run. Exits with 1 if a target is missed. */
+import { execFile } from "node:child_process";
+import { mkdtempDisposableSync, readdirSync, readFileSync } from "node:fs";
+import { get } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { figure, print, progress, table } from "../cli/terminal.ts";
+import { bareWorkerd, buildWorker, loams, miniflare } from "./contenders.ts";
+
+const ROUNDS = 5;
+const ROUND_SECONDS = 4;
+const COLD_STARTS = 21;
+const IDLE_FUNCTIONS = 20;
+
+using scratch = mkdtempDisposableSync(join(tmpdir(), "loams-bench-"));
+const worker = await buildWorker(join(scratch.path, "worker"));
+
+function median(values: number[]): number {
+  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? Number.NaN;
+}
+
+function call(url: string): Promise<void> {
+  return new Promise((resolve, reject) => {
+    get(url, { agent: false }, (response) => {
+      if (response.statusCode === 200) response.resume().on("end", resolve);
+      else reject(new Error(`${url} answered ${response.statusCode}`));
+    }).on("error", reject);
+  });
+}
+
+async function requestsPerSecond(url: string): Promise<number> {
+  const { stdout } = await promisify(execFile)("wrk", ["-t1", "-c32", `-d${ROUND_SECONDS}s`, url]);
+  if (/Non-2xx|Socket errors/.test(stdout)) throw new Error(`Requests failed:\n${stdout}`);
+  return Number(/Requests\/sec:\s+([\d.]+)/.exec(stdout)?.[1]);
+}
+
+async function throughput(): Promise<number[]> {
+  await using bare = await bareWorkerd(worker);
+  await using mini = await miniflare(worker);
+  await using ours = await loams(join(scratch.path, "throughput"), 1);
+  progress(`Throughput, with ${JSON.stringify(ours.status.sandbox)}`);
+  const series = [bare, mini, ours].map(({ url }): { url: string; rates: number[] } => ({ url, rates: [] }));
+  for (let round = 0; round <= ROUNDS; round++) {
+    for (const { url, rates } of series) rates.push(await requestsPerSecond(url));
+  }
+  // The first round warms up.
+  return series.map(({ rates }) => median(rates.slice(1)));
+}
+
+/** From no process to the end of the first response. */
+async function coldStart(): Promise<number[]> {
+  progress("Cold start");
+  await using ours = await loams(join(scratch.path, "cold"), 1, { LOAMS_IDLE_SECONDS: "0" });
+  const bareMs: number[] = [];
+  const oursMs: number[] = [];
+  for (let i = 0; i < COLD_STARTS; i++) {
+    while ((await ours.instances()) > 0) await sleep(100);
+    const bareFrom = performance.now();
+    {
+      await using bare = await bareWorkerd(worker);
+      await call(bare.url);
+      bareMs.push(performance.now() - bareFrom);
+    }
+    const oursFrom = performance.now();
+    await call(ours.url);
+    oursMs.push(performance.now() - oursFrom);
+  }
+  return [median(bareMs), median(oursMs)];
+}
+
+/** Of a process's descendants, and not of itself. */
+function pssBelow(pid: number): number {
+  const children = readdirSync(`/proc/${pid}/task`).flatMap(
+    (thread) => readFileSync(`/proc/${pid}/task/${thread}/children`, "utf8").match(/\d+/g) ?? [],
+  );
+  const pssOf = (child: string): number =>
+    1024 * Number(/^Pss:\s+(\d+)/m.exec(readFileSync(`/proc/${child}/smaps_rollup`, "utf8"))?.[1]);
+  return children.reduce((sum, child) => sum + pssOf(child) + pssBelow(Number(child)), 0);
+}
+
+async function idleMegabytes(): Promise<number> {
+  progress("Memory");
+  await using ours = await loams(join(scratch.path, "idle"), IDLE_FUNCTIONS);
+  for (let i = 0; i < IDLE_FUNCTIONS; i++) await call(ours.urlOf(i));
+  return pssBelow(ours.pid) / (await ours.instances()) / 1e6;
+}
+
+const [bareRate = 0, miniRate = 0, ourRate = 0] = await throughput();
+const [bareStart = 0, ourStart = 0] = await coldStart();
+const megabytes = await idleMegabytes();
+
+const results: [measure: string, figures: string[], result: string, target: string, isMet: boolean][] = [
+  [
+    "Requests a second",
+    [bareRate, miniRate, ourRate].map((it) => figure(it)),
+    `${figure(ourRate / miniRate, 2)}× miniflare`,
+    "≥ 1.3×",
+    ourRate >= 1.3 * miniRate,
+  ],
+  [
+    "Cold start, ms",
+    [figure(bareStart, 1), "", figure(ourStart, 1)],
+    `${figure(ourStart / bareStart, 2)}× workerd`,
+    "≤ 2×",
+    ourStart <= 2 * bareStart,
+  ],
+  ["PSS of an idle function, MB", ["", "", figure(megabytes, 1)], "", "≤ 25", megabytes <= 25],
+];
+const rows = results.map(([measure, figures, result, target, isMet]) => [
+  measure,
+  ...figures,
+  result,
+  target,
+  isMet ? "met" : "MISSED",
+]);
+print(table(["", "WORKERD", "MINIFLARE", "LOAMS", "RATIO", "TARGET", ""], rows));
+if (results.some((result) => !result[4])) process.exitCode = 1;
