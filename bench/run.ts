@@ -9,8 +9,11 @@ import { promisify } from "node:util";
 import { figure, print, progress, table } from "../cli/terminal.ts";
 import { bareWorkerd, buildWorker, loams, miniflare } from "./contenders.ts";
 
-const ROUNDS = 5;
-const ROUND_SECONDS = 4;
+/** V8 goes on optimising for several seconds. */
+const WARM_UP_SECONDS = 10;
+/** Many short rounds, so that a change in the machine's speed hits all three alike. */
+const ROUNDS = 15;
+const ROUND_SECONDS = 2;
 const COLD_STARTS = 21;
 const IDLE_FUNCTIONS = 20;
 
@@ -30,8 +33,8 @@ function call(url: string): Promise<void> {
   });
 }
 
-async function requestsPerSecond(url: string): Promise<number> {
-  const { stdout } = await promisify(execFile)("wrk", ["-t1", "-c32", `-d${ROUND_SECONDS}s`, url]);
+async function requestsPerSecond(url: string, seconds: number): Promise<number> {
+  const { stdout } = await promisify(execFile)("wrk", ["-t1", "-c32", `-d${seconds}s`, url]);
   if (/Non-2xx|Socket errors/.test(stdout)) throw new Error(`Requests failed:\n${stdout}`);
   return Number(/Requests\/sec:\s+([\d.]+)/.exec(stdout)?.[1]);
 }
@@ -42,11 +45,11 @@ async function throughput(): Promise<number[]> {
   await using ours = await loams(join(scratch.path, "throughput"), 1);
   progress(`Throughput, with ${JSON.stringify(ours.status.sandbox)}`);
   const series = [bare, mini, ours].map(({ url }): { url: string; rates: number[] } => ({ url, rates: [] }));
-  for (let round = 0; round <= ROUNDS; round++) {
-    for (const { url, rates } of series) rates.push(await requestsPerSecond(url));
+  for (const { url } of series) await requestsPerSecond(url, WARM_UP_SECONDS);
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const { url, rates } of series) rates.push(await requestsPerSecond(url, ROUND_SECONDS));
   }
-  // The first round warms up.
-  return series.map(({ rates }) => median(rates.slice(1)));
+  return series.map(({ rates }) => median(rates));
 }
 
 /** From no process to the end of the first response. */

@@ -23,27 +23,36 @@ function isHandler(value: unknown): value is Handler {
   return typeof Reflect.get(Object(value), "fetch") === "function";
 }
 
-/** Runs one call. It never rejects: what the handler throws is logged, and the response says so. */
+/** Runs one call. It never fails: what the handler throws is logged, and the response says so. */
 export function invoke(
   invocationId: string,
   handler: Handler,
-  ...[request, env, context]: Parameters<Handler["fetch"]>
-): Promise<Response> {
+  request: Request,
+  env: unknown,
+  context: ExecutionContext,
+): Response | Promise<Response> {
   const call: Call = { id: invocationId, unreportedMs: 0 };
+  const answered = (response: unknown): Response => {
+    ran(call);
+    if (response instanceof Response) return withEncodedBody(response);
+    throw new TypeError("The fetch handler did not return a Response");
+  };
+  const failed = (error: unknown): Response => {
+    ran(call);
+    log("error", "Uncaught", error);
+    return new Response(null, { status: 500, headers: { [FAILED_HEADER]: invocationId } });
+  };
+
   watchWaitUntil(call, context);
   woken();
-  return currentCall.run(call, async () => {
+  return currentCall.run(call, () => {
     try {
       const answer = handler.fetch(request, env, context);
+      if (answer instanceof Response) return answered(answer);
       ran(call);
-      const response = await answer;
-      if (!(response instanceof Response)) throw new TypeError("The fetch handler did not return a Response");
-      return withEncodedBody(response);
+      return Promise.resolve(answer).then(answered).catch(failed);
     } catch (error) {
-      log("error", "Uncaught", error);
-      return new Response(null, { status: 500, headers: { [FAILED_HEADER]: invocationId } });
-    } finally {
-      ran(call);
+      return failed(error);
     }
   });
 }

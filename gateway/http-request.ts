@@ -7,7 +7,8 @@ import { MIB } from "../model/limits.ts";
 
 const HOST = /^([a-z0-9_.-]+?|\[[0-9a-f:.]+\])\.?(?::\d{1,5})?$/;
 
-const ALWAYS_SET = ["host", "x-forwarded-for", "x-forwarded-prefix", "x-forwarded-proto"];
+/** The scheme is in the URL that the function sees, and the rest are set anew. */
+const REPLACED = ["host", "x-forwarded-for", "x-forwarded-prefix", "x-forwarded-proto"];
 /** What only a proxy in front may say. */
 const FROM_A_PROXY = ["forwarded", "x-forwarded-host", "x-forwarded-port", "x-real-ip"];
 
@@ -19,7 +20,7 @@ export interface Forwarding {
 }
 
 const DROPPED = [false, true].map((trustsProxy) =>
-  [[], ["cookie"]].map((more) => new Set([...ALWAYS_SET, ...(trustsProxy ? [] : FROM_A_PROXY), ...more])),
+  [[], ["cookie"]].map((more) => new Set([...REPLACED, ...(trustsProxy ? [] : FROM_A_PROXY), ...more])),
 );
 
 export function hostnameOf({ headers, url }: IncomingMessage): string {
@@ -43,7 +44,6 @@ export function headersOf(
   const earlier = trustsProxy ? request.headers["x-forwarded-for"] : undefined;
   lines.push("host", request.headers.host ?? "localhost");
   lines.push("x-forwarded-for", earlier ? `${earlier}, ${peer}` : peer);
-  lines.push("x-forwarded-proto", schemeOf(request, trustsProxy));
   if (prefix !== "") lines.push("x-forwarded-prefix", prefix);
   return lines;
 }

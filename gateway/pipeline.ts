@@ -60,7 +60,17 @@ export class Pipeline {
     const { orgOf, admission, places, onOutcome } = this.#parts;
     const { revision } = fn;
     const startedAt = Date.now();
-    const context = { ...cause, revisionId: revision.id, deadline: startedAt + revision.limits.wall_ms };
+    const { invocationId, trigger, caller, lineage, traceparent } = cause;
+    const deadline = startedAt + revision.limits.wall_ms;
+    const context = {
+      invocationId,
+      revisionId: revision.id,
+      trigger,
+      deadline,
+      caller,
+      lineage,
+      traceparent,
+    };
 
     admission.enter(fn, orgOf(revision.org), performance.now());
     const answer = new Answer(reply, () => admission.leave(fn));

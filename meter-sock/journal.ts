@@ -1,5 +1,4 @@
 import { type FileHandle, open } from "node:fs/promises";
-import { reflect } from "@bufbuild/protobuf/reflect";
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { LoamsError } from "../model/errors.ts";
@@ -48,19 +47,22 @@ export class Journal {
 
   /** Once a write has failed, so does every later one: the file's end is then unknown until it is reopened. */
   store({ hostId, seq, invocations }: HostReport): Promise<void> {
-    const fresh = invocations.filter(({ invocationId }) => this.#isNew(hostId, Number(seq), invocationId));
-    const text = fresh.map((invocation) => lineOf(hostId, seq, invocation)).join("");
-    this.#queue = this.#queue.then(() => (text === "" ? undefined : this.#write(text)));
+    const ids = invocations.map((invocation) => invocation.invocationId);
+    const fresh = this.#note(hostId, Number(seq), ids);
+    const lines = invocations.filter((it) => fresh.has(it.invocationId)).map((it) => lineOf(hostId, seq, it));
+    this.#queue = this.#queue.then(() => (lines.length === 0 ? undefined : this.#write(lines.join(""))));
     return this.#queue;
   }
 
-  #isNew(hostId: string, seq: number, invocationId: string): boolean {
+  /** Returns those of the ids that are new. */
+  #note(hostId: string, seq: number, ids: string[]): Set<string> {
     const known = this.#progress.get(hostId);
-    if (known && (seq < known.seq || (seq === known.seq && known.invocationIds.has(invocationId))))
-      return false;
+    if (known && seq < known.seq) return new Set();
     const invocationIds = known?.seq === seq ? known.invocationIds : new Set<string>();
-    this.#progress.set(hostId, { seq, invocationIds: invocationIds.add(invocationId) });
-    return true;
+    const fresh = new Set(ids.filter((id) => !invocationIds.has(id)));
+    for (const id of fresh) invocationIds.add(id);
+    this.#progress.set(hostId, { seq, invocationIds });
+    return fresh;
   }
 
   async #recover(file: FileHandle, path: string): Promise<void> {
@@ -72,7 +74,7 @@ export class Journal {
       for (const line of lines) {
         lineNumber += 1;
         const { host_id, seq, invocation_id } = parseJsonAs(Line, line, `${path}:${lineNumber}`);
-        this.#isNew(host_id, seq, invocation_id);
+        this.#note(host_id, seq, [invocation_id]);
       }
       if (!LINE_START.startsWith(rest.slice(0, LINE_START.length))) {
         throw new LoamsError("VALIDATION_ERROR", `${path}:${lineNumber + 1}: is not a usage record`);
@@ -84,9 +86,10 @@ export class Journal {
 }
 
 function lineOf(hostId: string, seq: bigint, invocation: Invocation): string {
-  const message = reflect(InvocationSchema, invocation);
-  const fields = Object.fromEntries(message.fields.map((field) => [field.name, message.get(field)]));
-  const plain = (_key: string, value: unknown): unknown =>
-    typeof value === "bigint" ? Number(value) : value;
-  return `${JSON.stringify({ host_id: hostId, seq, ...fields }, plain)}\n`;
+  let line = `${LINE_START}${JSON.stringify(hostId)},"seq":${seq}`;
+  for (const { name, localName } of InvocationSchema.fields) {
+    const value: unknown = Reflect.get(invocation, localName);
+    line += `,"${name}":${typeof value === "string" ? JSON.stringify(value) : value}`;
+  }
+  return `${line}}\n`;
 }

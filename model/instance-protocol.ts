@@ -11,7 +11,7 @@ export const CALL_HEADER = "x-loams-call";
 /** On the response to a call whose handler threw: the invocation's id. */
 export const FAILED_HEADER = "x-loams-failed";
 
-/** On an outbound request: its scheme, since the door speaks plain HTTP. */
+/** On a request either way: its scheme, since both sockets speak plain HTTP. Without it, that is `http`. */
 export const SCHEME_HEADER = "x-loams-scheme";
 
 /** On the door's response when the upstream was not reached; the body says why. */

@@ -9,6 +9,7 @@ import type { Health } from "../runners/runner.ts";
 
 const FUNCTION_LABELS = ["org", "namespace", "function", "version", "tier", "runner"] as const;
 const GATEWAY_LABELS = ["org", "namespace", "route", "code"] as const;
+const VISITS_PER_BATCH = 512;
 const DURATION_BUCKETS = [0.005, 0.025, 0.1, 0.5, 1, 2.5, 10, 30, 120, 300];
 
 type Family = { name: string; help: string; labelNames: readonly string[]; registers: Registry[] };
@@ -60,6 +61,7 @@ export class Metrics {
   readonly #dropped = this.#counter("meter_reports_dropped_total", "Usage reports lost to a full spool", []);
   readonly #spooled = this.#gauge("meter_buffer_bytes", "Bytes of unacknowledged reports", []);
   readonly #connected = this.#gauge("meter_connected", "1 while a consumer is connected", []);
+  readonly #visits: Visit[] = [];
   #served = new Map<string, { revision: Revision; tally: Tally }>();
 
   /** Drops the series of all other versions and routes. */
@@ -83,12 +85,8 @@ export class Metrics {
     tally.wallMs += Math.max(0, endedAt - startedAt);
   }
 
-  addVisit({ fn, status, requestBytes, responseBytes, seconds }: Visit): void {
-    const labels = { ...routeLabels(fn?.revision), code: status };
-    this.#requests.inc(labels);
-    if (requestBytes > 0) this.#requestBytes.inc(labels, requestBytes);
-    this.#responseBytes.inc(labels, responseBytes);
-    this.#duration.observe(labels, seconds);
+  addVisit(visit: Visit): void {
+    if (this.#visits.push(visit) >= VISITS_PER_BATCH) this.#countVisits();
   }
 
   async render(
@@ -108,7 +106,6 @@ export class Metrics {
       this.#bytes.inc(labels, bytes);
       Object.assign(tally, { invocations: 0, cpuUsec: 0, wallMs: 0, fuel: 0, starts });
     }
-    for (const { labels } of (await this.#requests.get()).values) this.#requestBytes.inc(labels, 0);
     this.#reports.inc(meter.reports);
     this.#dropped.inc(meter.droppedReports);
     this.#spooled.set(meter.spooledBytes);
@@ -117,7 +114,26 @@ export class Metrics {
     return { contentType: this.#registry.contentType, text: await this.#registry.metrics() };
   }
 
+  #countVisits(): void {
+    for (const [fn, visits] of Map.groupBy(this.#visits.splice(0), (visit) => visit.fn)) {
+      for (const [code, alike] of Map.groupBy(visits, (visit) => visit.status)) {
+        const labels = { ...routeLabels(fn?.revision), code };
+        this.#requests.inc(labels, alike.length);
+        this.#requestBytes.inc(
+          labels,
+          alike.reduce((sum, visit) => sum + visit.requestBytes, 0),
+        );
+        this.#responseBytes.inc(
+          labels,
+          alike.reduce((sum, visit) => sum + visit.responseBytes, 0),
+        );
+        for (const { seconds } of alike) this.#duration.observe(labels, seconds);
+      }
+    }
+  }
+
   async #dropRetired(): Promise<void> {
+    this.#countVisits();
     const revisions = [...this.#served.values()].map(({ revision }) => revision);
     const versions = new Set(revisions.map((revision) => JSON.stringify(functionLabels(revision))));
     for (const { labels } of (await this.#invocations.get()).values) {

@@ -15,7 +15,7 @@ export function requestOf(incoming: IncomingMessage, outgoing: ServerResponse): 
   const hungUp = new AbortController();
   outgoing.once("close", () => outgoing.writableFinished || hungUp.abort());
   const mayHaveBody = method !== "GET" && method !== "HEAD";
-  return new Request(`${incoming.headers[SCHEME_HEADER]}://${incoming.headers.host}${url}`, {
+  return new Request(`${incoming.headers[SCHEME_HEADER] ?? "http"}://${incoming.headers.host}${url}`, {
     method,
     headers,
     body: mayHaveBody && hasBody(incoming.headers) ? ReadableStream.from(incoming) : null,

@@ -12,9 +12,6 @@ import type { Connections } from "./connections.ts";
 import { Exchange, type ExchangeEvents } from "./exchange.ts";
 import { Account } from "./ledger.ts";
 
-/** The most by which the kernel's CPU counter lags. */
-const COUNTER_LAG_MS = 5;
-
 /** What a call needs of the instance that runs it. */
 export interface Seat {
   readonly connections: Connections;
@@ -22,8 +19,9 @@ export interface Seat {
   heardFrom(call: Call): void;
   /** Calls back once the thread is known to be free. If it never is, the instance stops and aborts the call. */
   doubt(onCleared: () => void): void;
+  /** The instance settles the call a little later, unless it begins again. */
   ended(call: Call): void;
-  settle(call: Call): Usage;
+  close(call: Call): Usage;
   retire(): void;
 }
 
@@ -42,7 +40,6 @@ export class Call implements Invocation, ExchangeEvents {
   #phase: "waiting" | "exchanging" | "working" | "lingering" | "settled" = "waiting";
   #seat: Seat | undefined;
   #client: Client | undefined;
-  #linger: NodeJS.Timeout | undefined;
   #endedAt = 0;
   #hasWork = false;
   #isExpired = false;
@@ -80,7 +77,7 @@ export class Call implements Invocation, ExchangeEvents {
 
   cancel(): void {
     this.#exchange.cut();
-    if (this.isWaiting) this.#settle();
+    if (this.isWaiting) this.settle();
   }
 
   /** There is no instance for the call, or the one it had is gone. */
@@ -91,7 +88,7 @@ export class Call implements Invocation, ExchangeEvents {
       new RunnerError(kind, message, { started: this.#exchange.isSent, limit, retryAfterSeconds }),
     );
     if (this.#phase !== "lingering") this.#seat?.ended(this);
-    this.#settle();
+    this.settle();
   }
 
   /** The function has `waitUntil` work. This may be heard after the response, since it comes another way. */
@@ -99,7 +96,6 @@ export class Call implements Invocation, ExchangeEvents {
     if (this.#isExpired) return;
     this.#hasWork = true;
     if (this.#phase !== "lingering") return;
-    clearTimeout(this.#linger);
     this.#phase = "working";
     this.#seat?.began(this);
   }
@@ -138,9 +134,6 @@ export class Call implements Invocation, ExchangeEvents {
     this.#phase = "lingering";
     this.#endedAt = Date.now();
     this.#seat?.ended(this);
-    // Timers run before I/O. The immediate lets a `hold` that is already in the pipe be read first.
-    const settle = (): void => void (this.#phase === "lingering" && this.#settle());
-    this.#linger = setTimeout(() => setImmediate(settle), COUNTER_LAG_MS);
   }
 
   #expire(): void {
@@ -149,18 +142,18 @@ export class Call implements Invocation, ExchangeEvents {
     this.#isExpired = true;
     this.#hasWork = false;
     this.#exchange.cut(new RunnerError("DeadlineExceeded", message, { started: this.#exchange.isSent }));
-    if (this.isWaiting) this.#settle();
+    if (this.isWaiting) this.settle();
     // Nothing but the end of the instance stops `waitUntil` work.
     if (hadWork) this.#seat?.retire();
     this.#endIfDone();
   }
 
-  #settle(): void {
+  settle(): void {
+    if (this.#phase === "settled") return;
     const endedAt = this.#phase === "lingering" ? this.#endedAt : Date.now();
     this.#phase = "settled";
     clearTimeout(this.#deadline);
-    clearTimeout(this.#linger);
-    const usage = this.#seat?.settle(this);
+    const usage = this.#seat?.close(this);
     this.#resolve(usage && this.#exchange.isSent ? { started: true, usage, endedAt } : { started: false });
   }
 }

@@ -39,8 +39,8 @@ export class Exchange implements Dispatcher.DispatchHandler {
   }
 
   send(client: Dispatcher, { method, scheme, target, headers, body }: InvocationRequest): void {
-    const call = JSON.stringify({ invocationId: this.#invocationId });
-    const lines = [...headers, CALL_HEADER, call, SCHEME_HEADER, scheme];
+    const lines = headers.concat(CALL_HEADER, `{"invocationId":${JSON.stringify(this.#invocationId)}}`);
+    if (scheme !== "http") lines.push(SCHEME_HEADER, scheme);
     client.dispatch({ method, path: withSafeBytes(target), headers: lines, body }, this);
   }
 

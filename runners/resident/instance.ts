@@ -9,6 +9,7 @@ import type { Call, Seat } from "./call.ts";
 import type { Connections } from "./connections.ts";
 import { Doubts } from "./doubts.ts";
 import { Ledger, type Unowned } from "./ledger.ts";
+import { Lingering } from "./lingering.ts";
 import type { Output } from "./output.ts";
 import { Watchdog } from "./watchdog.ts";
 
@@ -36,6 +37,7 @@ export class Instance implements Seat {
   readonly #ledger: Ledger;
   readonly #watchdog: Watchdog;
   readonly #doubts: Doubts;
+  readonly #lingering = new Lingering<Call>((call) => call.settle());
   readonly #calls = new Map<string, Call>();
   #state: "serving" | "draining" | "stopping" = "serving";
   #stopReason: StopReason | undefined;
@@ -79,6 +81,7 @@ export class Instance implements Seat {
   }
 
   began(call: Call): void {
+    if (this.#calls.has(call.id)) this.#lingering.delete(call);
     this.#calls.set(call.id, call);
     this.#ledger.open(call.account);
     this.#watchdog.callsChanged(this.#ledger.running, this.#ledger.cpuUsec);
@@ -105,13 +108,14 @@ export class Instance implements Seat {
 
   ended(call: Call): void {
     this.#ledger.end(call.account);
+    this.#lingering.add(call);
     const { running } = this.#ledger;
     this.#watchdog.callsChanged(running, running === 0 ? this.#sandbox.gauge.cpuUsec() : 0);
     this.lastUsedAt = performance.now();
     if (this.#state !== "stopping") this.#options.onServed();
   }
 
-  settle(call: Call): Usage {
+  close(call: Call): Usage {
     const usage = this.#ledger.close(call.account);
     this.#calls.delete(call.id);
     if (this.#state === "draining" && this.#calls.size === 0) this.stop("unneeded");
