@@ -79,7 +79,11 @@ export async function serve({ data = scratch(), args = [], env = {}, command } =
     const api = (method, path, body) =>
       get(adminUrl + path, {
         method,
-        headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
+        headers: {
+          authorization: `Bearer ${token}`,
+          "content-type": "application/json",
+          connection: "keep-alive",
+        },
         body: Buffer.isBuffer(body) || typeof body === "string" ? body : JSON.stringify(body),
       });
     /** Returns the path URL of each function by name, without its last slash. */

@@ -1,0 +1,79 @@
+import { expect, test } from "vitest";
+import { NetworkRule } from "../../model/network.ts";
+import { isPublic, mayBePrivate, requirePublic } from "../../services/egress-guard.ts";
+import { upstreams } from "../../services/upstreams.ts";
+import { upstream } from "../support/http.ts";
+
+test.each([
+  ...[
+    "0.0.0.0",
+    "10.1.2.3",
+    "100.64.0.1",
+    "127.0.0.1",
+    "169.254.169.254",
+    "172.16.0.1",
+    "192.168.0.1",
+    "198.18.0.1",
+  ],
+  ...[
+    "224.0.0.1",
+    "255.255.255.255",
+    "::",
+    "::1",
+    "::ffff:10.0.0.1",
+    "::10.0.0.1",
+    "64:ff9b::a00:1",
+    "2002:a00:1::",
+  ],
+  ...["fc00::1", "fd00:ec2::254", "fe80::1", "ff02::1", "not an address"],
+])("%s is not public", (address) => {
+  expect(isPublic(address)).toBe(false);
+});
+
+test("one private address among public ones is a refusal", () => {
+  const destination = { host: "a.example", port: 443 };
+  expect(() => requirePublic(destination, ["93.184.216.34", "2606:2800:220:1::1"])).not.toThrow();
+  expect(() => requirePublic(destination, ["93.184.216.34", "10.0.0.1"])).toThrow("private address");
+});
+
+test.each([
+  [["a.example"], ["*"], "a.example", false],
+  [["*.example"], ["*"], "b.a.example", false],
+  [["a.example:80"], ["*"], "a.example", false],
+  [["*"], ["a.example:80"], "a.example", false],
+  [["*.example:80"], "open", "a.example", false],
+  [["a.example:80"], ["a.example:80"], "a.example", true],
+  [["[0:0::1]:80"], "open", "[::1]", true],
+  [["*.example"], ["*"], "example", /network.allow/],
+  [["*.example"], ["*"], "notexample", /network.allow/],
+  [["a.example:81"], ["*"], "a.example", /network.allow/],
+  [["*"], ["b.example"], "a.example", /egress policy/],
+])("with allow %j under policy %j, %s:80 gives %s", (allow, policy, host, expected) => {
+  const decide = () => mayBePrivate(allow, policy, { host, port: 80 });
+  if (expected instanceof RegExp) expect(decide).toThrow(expected);
+  else expect(decide()).toBe(expected);
+});
+
+test.each(["https://a.example", "a.example/x", "a.*.example", "a.example:0", "a.example:70000", ""])(
+  "%j is no rule",
+  (text) => {
+    expect(NetworkRule.safeParse(text).success).toBe(false);
+  },
+);
+
+test("the address that is checked is the address that is dialled", async () => {
+  let hits = 0;
+  let lookups = 0;
+  const port = (await upstream((_request, response) => response.end(String(++hits)))).split(":")[1];
+  const resolve = async () => {
+    lookups += 1;
+    return [{ address: "127.0.0.1", family: 4 }];
+  };
+  const request = async (isGranted) => {
+    const agent = upstreams(resolve, isGranted);
+    const answer = agent.request({ origin: `http://rebinds.test:${port}`, path: "/", method: "GET" });
+    return answer.then(({ body }) => body.text()).finally(() => agent.destroy());
+  };
+  await expect(request(false)).rejects.toThrow("rebinds.test is a private address");
+  expect([await request(true), lookups]).toEqual(["1", 2]);
+});

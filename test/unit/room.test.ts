@@ -1,0 +1,53 @@
+import * as fc from "fast-check";
+import { expect, test } from "vitest";
+import { FairShare } from "../../model/fair-share.ts";
+import { TokenBucket } from "../../model/token-bucket.ts";
+import { callCapacity, evictions } from "../../runners/resident/room.ts";
+
+test("an instance's room is the lesser of what its memory and its descriptors allow", () => {
+  expect([callCapacity(512, 20_000), callCapacity(512, 1024), callCapacity(32, 20_000)]).toEqual([
+    2048, 240, 128,
+  ]);
+});
+
+test("eviction spares the busy, takes the longest idle first, and takes no more than it must", () => {
+  const tenancy = fc.record({ bytes: fc.nat(100), idleForMs: fc.option(fc.nat(100), { nil: undefined }) });
+  fc.assert(
+    fc.property(fc.array(tenancy), fc.nat(500), (all, bytes) => {
+      const { evicted, fits } = evictions(all, { idleMs: 80, bytes, instances: 100 });
+      const kept = all.filter((it) => !evicted.includes(it));
+      const keptBytes = kept.reduce((sum, it) => sum + it.bytes, 0);
+      const longestKept = Math.max(-1, ...kept.map((it) => it.idleForMs ?? -1));
+      expect(evicted.every((it) => it.idleForMs >= longestKept)).toBe(true);
+      expect(longestKept).toBeLessThan(fits ? 80 : 0);
+      expect(fits).toBe(keptBytes <= bytes);
+      const last = evicted.at(-1);
+      if (last?.idleForMs < 80) expect(keptBytes + last.bytes).toBeGreaterThan(bytes);
+    }),
+  );
+});
+
+test("greedy orgs never take the whole, so the next still gets some", () => {
+  const share = new FairShare(4000);
+  const takeAll = (org) => {
+    let count = 0;
+    while (share.take(org)) count++;
+    return count;
+  };
+  expect(["a", "b", "c"].map(takeAll)).toEqual([3555, 395, 44]);
+});
+
+test("a token bucket passes no more than its burst and its rate", () => {
+  fc.assert(
+    fc.property(fc.array(fc.nat(50), { minLength: 1, size: "large" }), (gaps) => {
+      const bucket = new TokenBucket();
+      let now = 0;
+      const passed = gaps.filter((gap) => {
+        now += gap;
+        return bucket.take(now, 10, 5);
+      });
+      expect(passed.length).toBeLessThanOrEqual(5 + now / 100 + 1e-9);
+      expect(passed.length).toBeGreaterThanOrEqual(Math.min(5, gaps.length));
+    }),
+  );
+});
