@@ -15,6 +15,8 @@ const ORIGIN_WIDE = new Set([
   "strict-transport-security",
 ]);
 
+const SMALL_BODY_BYTES = 16_384;
+
 /** Writes a call's answer to the client as it comes. */
 export class HttpReply implements Reply {
   bytes = 0;
@@ -26,6 +28,9 @@ export class HttpReply implements Reply {
   readonly #invocationId: string;
   readonly #own: HeaderLines;
   #isSharedOrigin = false;
+  #length = Number.NaN;
+  /** Node joins a string to the head and writes once, which costs far less than writing a buffer after it. */
+  #smallBody = "";
   #isOver = false;
 
   constructor(response: ServerResponse, invocationId: string, isClosing: () => boolean) {
@@ -55,24 +60,28 @@ export class HttpReply implements Reply {
       return;
     }
     // A body of known length follows at once, and shares a write with the head. A stream may be long in coming.
-    if (headerValue(headers, "content-length") === undefined) this.#response.flushHeaders();
+    this.#length = Number(headerValue(headers, "content-length"));
+    if (Number.isNaN(this.#length)) this.#response.flushHeaders();
   }
 
   data(chunk: Uint8Array): boolean {
     this.bytes += chunk.length;
-    return this.#isOver || this.#response.write(chunk);
+    if (this.#isOver) return true;
+    if (chunk.length !== this.#length || this.#length > SMALL_BODY_BYTES) return this.#response.write(chunk);
+    this.#smallBody = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length).toString("latin1");
+    return true;
   }
 
   end(trailers: HeaderLines): void {
     if (this.#isOver) return;
     this.#isOver = true;
-    const lines = forwardable(trailers, ORIGIN_WIDE);
-    if (lines.length > 0) {
+    if (trailers.length > 0) {
+      const lines = forwardable(trailers, ORIGIN_WIDE);
       this.#response.addTrailers(
         lines.flatMap((name, i): [string, string][] => (i % 2 ? [] : [[name, lines[i + 1] ?? ""]])),
       );
     }
-    this.#response.end();
+    this.#response.end(this.#smallBody, "latin1");
   }
 
   /** After the head, the only honest thing left is to break the connection. */

@@ -5,7 +5,7 @@ import { LoamsError } from "../model/errors.ts";
 import { forwardable, type HeaderLines } from "../model/headers.ts";
 import { MIB } from "../model/limits.ts";
 
-const HOST = /^([a-z0-9_.-]+?|\[[0-9a-f:.]+\])\.?(?::\d{1,5})?$/;
+const HOST = /^([a-z0-9_.-]{0,252}[a-z0-9_-]|\[[0-9a-f:.]+\])\.?(?::\d{1,5})?$/;
 
 /** The scheme is in the URL that the function sees, and the rest are set anew. */
 const REPLACED = ["host", "x-forwarded-for", "x-forwarded-prefix", "x-forwarded-proto"];

@@ -38,14 +38,14 @@ export class PlacedCall implements Invocation, ResponseSink {
     const runner = places.runnerOf(revision);
     this.#sink = sink;
     this.#attempt = runner.invoke(context, request, this);
-    this.settled = this.#attempt.settled.then(async (settlement) => {
-      if (!this.#needsProvision) return settlement;
+    const retry = async (first: Settlement): Promise<Settlement> => {
       const failure = await places.provision(revision).then(() => undefined, notProvisioned);
       if (failure && !this.#isCancelled) sink.fail(failure);
-      if (failure || this.#isCancelled) return settlement;
+      if (failure || this.#isCancelled) return first;
       this.#attempt = runner.invoke(context, request, sink);
       return this.#attempt.settled;
-    });
+    };
+    this.settled = this.#attempt.settled.then((first) => (this.#needsProvision ? retry(first) : first));
   }
 
   resume(): void {

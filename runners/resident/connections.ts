@@ -20,6 +20,8 @@ export class Connections {
         const fail = (error: Error): void => done(error, null);
         socket.once("error", fail).connect(socketPath, () => done(null, socket.off("error", fail)));
       },
+      // A connection has one call at a time. At 1, undici would also wait a turn of the event loop after each.
+      pipelining: 2,
       headersTimeout: 0,
       bodyTimeout: 0,
       keepAliveTimeout: KEEP_ALIVE_MS,
