@@ -9,7 +9,7 @@ export class Serial {
   async run<T>(key: string, task: () => Promise<T>): Promise<T> {
     const queue = this.#queues.get(key) ?? { tail: Promise.resolve(), length: 0 };
     if (queue.length >= MOST_WAITING) {
-      throw new LoamsError("RATE_LIMITED", `${MOST_WAITING} changes are already waiting; try again shortly`);
+      throw new LoamsError("RATE_LIMITED", `${MOST_WAITING} others are already waiting; try again shortly`);
     }
     this.#queues.set(key, queue);
     queue.length += 1;

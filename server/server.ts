@@ -19,7 +19,7 @@ import type { LogEntry, Logger } from "../model/log.ts";
 import type { Revision } from "../model/revision.ts";
 import { descriptorLimit } from "../sandbox/machine.ts";
 import { type DoorOptions, openDoor } from "../services/door.ts";
-import { systemResolver } from "../services/upstreams.ts";
+import { resolverByOrg, systemResolver } from "../services/resolver.ts";
 import { openStore } from "../store/store.ts";
 import type { Config } from "./config.ts";
 import { announce, ensureOperator, retract } from "./data-folder.ts";
@@ -79,8 +79,8 @@ async function assemble(
 
   const door: DoorOptions = {
     policyOf: (org) => (dev ? "open" : store.orgs.get(org).policy.egress),
-    connections: new FairShare(capacity),
-    resolve: systemResolver,
+    sockets: new FairShare(2 * capacity),
+    resolverOf: resolverByOrg(systemResolver),
   };
   const runners = await keep(
     startRunners(config, sandboxes, {

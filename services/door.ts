@@ -10,7 +10,8 @@ import { SCHEME_HEADER, UNREACHED_HEADER } from "../model/instance-protocol.ts";
 import { LIMITS } from "../model/limits.ts";
 import type { Revision } from "../model/revision.ts";
 import { type EgressPolicy, EgressRefusal, mayBePrivate } from "./egress-guard.ts";
-import { type Resolver, upstreams } from "./upstreams.ts";
+import type { Resolver } from "./resolver.ts";
+import { type Sockets, upstreams } from "./upstreams.ts";
 
 /** Longer than an engine keeps an idle connection, so that the door never closes one that is being reused. */
 const KEEP_ALIVE_MS = 30_000;
@@ -19,9 +20,9 @@ const HOST = new Set(["host"]);
 export interface DoorOptions {
   /** Asked on each request, so that a change holds at once. */
   policyOf(org: string): EgressPolicy;
-  /** The node's outbound connections. */
-  connections: FairShare;
-  resolve: Resolver;
+  /** For connections to doors and to upstreams. */
+  sockets: FairShare;
+  resolverOf(org: string): Resolver;
 }
 
 /** Returns the way to close it. */
@@ -30,9 +31,11 @@ export async function openDoor(
   socketPath: string,
   options: DoorOptions,
 ): Promise<() => void> {
+  const { org } = revision;
+  const sockets: Sockets = { take: () => options.sockets.take(org), give: () => options.sockets.give(org) };
   const agents = new Map<boolean, Dispatcher>();
   const agentFor = (isPrivate: boolean): Dispatcher => {
-    const agent = agents.get(isPrivate) ?? upstreams(options.resolve, isPrivate);
+    const agent = agents.get(isPrivate) ?? upstreams(options.resolverOf(org), sockets, isPrivate);
     agents.set(isPrivate, agent);
     return agent;
   };
@@ -44,15 +47,14 @@ export async function openDoor(
     try {
       if (!url || !request.url?.startsWith("/")) throw new EgressRefusal("the URL is not valid");
       const destination = { host: url.hostname, port: Number(url.port) || (scheme === "https" ? 443 : 80) };
-      const isPrivate = mayBePrivate(revision.network.allow, options.policyOf(revision.org), destination);
+      const isPrivate = mayBePrivate(revision.network.allow, options.policyOf(org), destination);
       relay(agentFor(isPrivate), url, request, response);
     } catch (error) {
       unreached(response, error, url);
     }
   });
   server.on("connection", (socket) => {
-    if (options.connections.take(revision.org))
-      socket.once("close", () => options.connections.give(revision.org));
+    if (sockets.take()) socket.once("close", sockets.give);
     else socket.destroy();
   });
   await once(server.listen({ path: socketPath, backlog: 4096, writableAll: true }), "listening");
@@ -102,6 +104,6 @@ function unreached(response: ServerResponse, error: unknown, url: URL | null): v
     error instanceof EgressRefusal
       ? error.message
       : `${url?.host} could not be reached (${systemCodeOf(error) ?? "no answer"})`;
-  response.writeHead(502, { [UNREACHED_HEADER]: "1" }).end(reason);
+  response.writeHead(502, "Bad Gateway", { [UNREACHED_HEADER]: "1" }).end(reason);
   response.req.unpipe().resume();
 }

@@ -1,7 +1,7 @@
 import { FairShare } from "../../model/fair-share.ts";
 import { Sandboxes } from "../../sandbox/sandboxes.ts";
 import { openDoor } from "../../services/door.ts";
-import { systemResolver } from "../../services/upstreams.ts";
+import { systemResolver } from "../../services/resolver.ts";
 import { atEnd, scratch } from "./cleanup.ts";
 
 /** What the server would lend a resident runner. */
@@ -9,7 +9,7 @@ export async function residentHost(overrides = {}) {
   const codeRoot = scratch();
   const sandboxes = await Sandboxes.open({ owner: codeRoot, useCgroups: true });
   atEnd(sandboxes.close);
-  const door = { policyOf: () => [], connections: new FairShare(100), resolve: systemResolver };
+  const door = { policyOf: () => [], sockets: new FairShare(100), resolverOf: () => systemResolver };
   return {
     sandboxes,
     codeRoot,

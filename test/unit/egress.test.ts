@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { NetworkRule } from "../../model/network.ts";
 import { isPublic, mayBePrivate, requirePublic } from "../../services/egress-guard.ts";
+import { resolverByOrg } from "../../services/resolver.ts";
 import { upstreams } from "../../services/upstreams.ts";
 import { upstream } from "../support/http.ts";
 
@@ -70,10 +71,32 @@ test("the address that is checked is the address that is dialled", async () => {
     return [{ address: "127.0.0.1", family: 4 }];
   };
   const request = async (isGranted) => {
-    const agent = upstreams(resolve, isGranted);
+    const agent = upstreams(resolve, { take: () => true, give() {} }, isGranted);
     const answer = agent.request({ origin: `http://rebinds.test:${port}`, path: "/", method: "GET" });
     return answer.then(({ body }) => body.text()).finally(() => agent.destroy());
   };
   await expect(request(false)).rejects.toThrow("rebinds.test is a private address");
   expect([await request(true), lookups]).toEqual(["1", 2]);
+});
+
+test("an org's slow names hold up its own lookups and nobody else's", async () => {
+  const asked = [];
+  const resolverOf = resolverByOrg((hostname) => {
+    asked.push(hostname);
+    return hostname.startsWith("slow") ? new Promise(() => {}) : Promise.resolve([]);
+  });
+  for (const name of ["slow1", "slow2", "slow3"]) resolverOf("a")(name);
+  await Promise.all([1, 2, 3].map(() => resolverOf("b")("quick")));
+  expect(asked).toEqual(["slow1", "quick"]);
+});
+
+test("idle upstream connections count against the org's sockets until they close", async () => {
+  const hosts = [await upstream((_request, response) => response.end()), await upstream(() => {})];
+  let free = 1;
+  const agent = upstreams(() => {}, { take: () => free > 0 && free-- > 0, give: () => free++ }, true);
+  const request = (host) => agent.request({ origin: `http://${host}`, path: "/", method: "GET" });
+  await (await request(hosts[0])).body.dump();
+  await expect(request(hosts[1])).rejects.toThrow("too many connections");
+  await agent.destroy();
+  await expect.poll(() => free).toBe(1);
 });
