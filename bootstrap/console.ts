@@ -2,7 +2,16 @@ import { LIMITS } from "../model/limits.ts";
 import type { LogLevel } from "../model/log.ts";
 import { currentCall, notify } from "./progress.ts";
 
-const LEVELS = { debug: "debug", log: "info", info: "info", warn: "warn", error: "error" } as const;
+const LEVELS = {
+  debug: "debug",
+  log: "info",
+  info: "info",
+  warn: "warn",
+  error: "error",
+  dir: "info",
+  table: "info",
+  group: "info",
+} as const;
 
 export function log(level: LogLevel, ...args: unknown[]): void {
   const [first] = args;
@@ -20,4 +29,6 @@ export function captureConsole(): void {
   for (const [method, level] of Object.entries(LEVELS)) {
     Reflect.set(console, method, (...args: unknown[]) => log(level, ...args));
   }
+  console.trace = (...args) => log("debug", "Trace:", ...args, new Error().stack?.replace(/^.*/, ""));
+  console.assert = (holds, ...args) => void (holds || log("error", "Assertion failed", ...args));
 }

@@ -1,4 +1,4 @@
-import { FAILED_HEADER } from "../model/instance-protocol.ts";
+import { FAILED_HEADER, WAIT_UNTIL_KEY } from "../model/instance-protocol.ts";
 import { log } from "./console.ts";
 import { withEncodedBody } from "./encoding.ts";
 import { type Call, currentCall, notify, ran, woken } from "./progress.ts";
@@ -31,11 +31,11 @@ export function invoke(
   env: unknown,
   context: ExecutionContext,
 ): Response | Promise<Response> {
-  const call: Call = { id: invocationId, unreportedMs: 0 };
+  const call: Call = { id: invocationId, unreportedMs: 0, context };
   const answered = (response: unknown): Response => {
     ran(call);
-    if (response instanceof Response) return withEncodedBody(response);
-    throw new TypeError("The fetch handler did not return a Response");
+    if (response instanceof Response && response.status !== 0) return withEncodedBody(response);
+    throw new TypeError("The fetch handler did not return a Response that can be sent");
   };
   const failed = (error: unknown): Response => {
     ran(call);
@@ -55,6 +55,13 @@ export function invoke(
       return failed(error);
     }
   });
+}
+
+/** For the `waitUntil` that code imports from `cloudflare:workers`, which the builder sends here. */
+export function lendWaitUntil(): void {
+  Reflect.set(globalThis, Symbol.for(WAIT_UNTIL_KEY), (work: unknown) =>
+    currentCall.getStore()?.context.waitUntil(work),
+  );
 }
 
 /** The node keeps a call open, and charges it, from the first piece of `waitUntil` work to the last. */

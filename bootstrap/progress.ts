@@ -13,6 +13,7 @@ const LEAST_REPORTED_MS = 2;
 
 export interface Call {
   readonly id: string;
+  readonly context: { waitUntil(work: unknown): void };
   unreportedMs: number;
 }
 

@@ -5,6 +5,7 @@ import { relative } from "node:path";
 import type { Plugin, PluginBuild, ResolveResult } from "esbuild";
 import type { Engine } from "../model/artifact.ts";
 import { sha256 } from "../model/digest.ts";
+import { WAIT_UNTIL_KEY } from "../model/instance-protocol.ts";
 
 /** Marks a resolution that a plugin started, so that it does not catch it again. */
 const NESTED = Symbol("nested");
@@ -18,9 +19,16 @@ export function engineModules(engine: Engine): Plugin {
   return {
     name: "engine-modules",
     setup(build) {
-      build.onResolve({ filter: /^cloudflare:/ }, ({ path }) =>
-        engine === "workerd" ? { path, external: true } : { errors: [{ text: `only workerd has ${path}` }] },
-      );
+      build.onResolve({ filter: /^cloudflare:/ }, ({ path, namespace }) => {
+        if (engine !== "workerd") return { errors: [{ text: `only workerd has ${path}` }] };
+        const isWrapped = path === "cloudflare:workers" && namespace !== "workers";
+        return isWrapped ? { path, namespace: "workers" } : { path, external: true };
+      });
+      // workerd's own `waitUntil` would keep work alive without the node knowing of it.
+      build.onLoad({ filter: /./, namespace: "workers" }, () => ({
+        contents: `export * from "cloudflare:workers";
+          export const waitUntil = (work) => globalThis[Symbol.for("${WAIT_UNTIL_KEY}")](work);`,
+      }));
       build.onResolve({ filter: /^(node:)?[a-z0-9_/]+$/ }, ({ path, kind }) => {
         if (!isBuiltin(path)) return undefined;
         const name = path.startsWith("node:") ? path : `node:${path}`;

@@ -1,8 +1,8 @@
 /** The commands and their flags. Each loads its code only when it runs. */
 import { Command, Option } from "commander";
-import { messageOf } from "../model/errors.ts";
+
 import { VERSION } from "../server/version.ts";
-import { progress } from "./terminal.ts";
+import { describe, progress } from "./terminal.ts";
 
 const program = new Command("loams")
   .description("A serverless runtime that measures CPU time, not waiting time")
@@ -161,14 +161,12 @@ reporting(program, "doctor", "show what this machine offers, and how to get what
   async (options) => (await import("./commands/doctor.ts")).doctor(options),
 );
 
-// A reader such as `head` has had enough. A server goes on without it.
-for (const stream of [process.stdout, process.stderr]) {
-  stream.on("error", () => /^(serve|dev)$/.test(program.args[0] ?? "") || process.exit());
-}
+// A reader such as `head` has had enough. A command goes on without it, so that no change is left half made.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
 
 try {
   await program.parseAsync();
 } catch (error) {
-  progress(`error: ${messageOf(error)}`);
+  progress(`error: ${describe(error)}`);
   process.exitCode = 1;
 }

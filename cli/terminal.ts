@@ -1,5 +1,8 @@
 /** Results go to stdout and progress to stderr. Text that a function or a server chose never steers the terminal. */
 
+import { getSystemErrorMessage } from "node:util";
+import { messageOf, systemCodeOf } from "../model/errors.ts";
+
 export interface Reporting {
   json?: boolean;
 }
@@ -47,4 +50,12 @@ function inert(text: string): string {
     /[^\P{Cc}\n\t]/gu,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
+}
+
+/** A file's error reads `path: no such file or directory`, without the system call. */
+export function describe(error: unknown): string {
+  if (!(error instanceof Error && "path" in error && "errno" in error)) return messageOf(error);
+  const cause =
+    systemCodeOf(error) === "EEXIST" ? "is in the way" : getSystemErrorMessage(Number(error.errno));
+  return `${error.path}: ${cause}; check the path`;
 }

@@ -6,7 +6,7 @@ import { type Runner, RunnerError } from "../runners/runner.ts";
 import type { Store } from "../store/store.ts";
 
 const AT_ONCE = 4;
-/** A revision that could not be made ready is not tried again on every call. */
+/** A revision whose code is at fault is not tried again on every call. */
 const FAILURE_KEPT_MS = 5000;
 
 /** Puts revisions on their runners, and takes them off again. */
@@ -38,7 +38,7 @@ export class Provisioner {
       this.#attempts.get(revision.id) ??
       this.#deploy(revision)
         .catch((error: LoamsError) => {
-          this.#failures.set(revision.id, error);
+          if (error.code !== "UNAVAILABLE") this.#failures.set(revision.id, error);
           this.#store.logs.append(revision, { level: "error", message: error.message });
           throw error;
         })

@@ -1,6 +1,6 @@
 import type { ServerResponse } from "node:http";
 import { LoamsError, STATUS_BY_CODE } from "../model/errors.ts";
-import { forwardable, type HeaderLines, headerValue } from "../model/headers.ts";
+import { forwardable, type HeaderLines, writeHead } from "../model/headers.ts";
 import type { Revision } from "../model/revision.ts";
 import type { Reply } from "./pipeline.ts";
 
@@ -28,7 +28,7 @@ export class HttpReply implements Reply {
   readonly #invocationId: string;
   readonly #own: HeaderLines;
   #isSharedOrigin = false;
-  #length = Number.NaN;
+  #length: number | undefined;
   /** Node joins a string to the head and writes once, which costs far less than writing a buffer after it. */
   #smallBody = "";
   #isOver = false;
@@ -57,17 +57,13 @@ export class HttpReply implements Reply {
       this.fail(
         new LoamsError("UPSTREAM_ERROR", "The function's response is not valid HTTP", { started: true }),
       );
-      return;
     }
-    // A body of known length follows at once, and shares a write with the head. A stream may be long in coming.
-    this.#length = Number(headerValue(headers, "content-length"));
-    if (Number.isNaN(this.#length)) this.#response.flushHeaders();
   }
 
   data(chunk: Uint8Array): boolean {
     this.bytes += chunk.length;
     if (this.#isOver) return true;
-    if (chunk.length !== this.#length || this.#length > SMALL_BODY_BYTES) return this.#response.write(chunk);
+    if (chunk.length !== this.#length || chunk.length > SMALL_BODY_BYTES) return this.#response.write(chunk);
     this.#smallBody = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length).toString("latin1");
     return true;
   }
@@ -104,8 +100,7 @@ export class HttpReply implements Reply {
 
   #writeHead(status: number, statusText: string, lines: HeaderLines): void {
     if (this.#isClosing()) this.#response.shouldKeepAlive = false;
-    this.#response.statusMessage = statusText;
-    this.#response.writeHead(status, lines.concat(this.#own));
+    this.#length = writeHead(this.#response, status, statusText, lines.concat(this.#own));
     this.status = status;
   }
 }

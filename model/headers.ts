@@ -61,3 +61,33 @@ export function hasBody(headers: {
 }): boolean {
   return headers["transfer-encoding"] !== undefined || (headers["content-length"] ?? "0") !== "0";
 }
+
+/** The part of `http.ServerResponse` that a head is written to. */
+interface HeadWriter {
+  writeHead(status: number, lines: HeaderLines): unknown;
+  write(text: string, encoding: "latin1"): unknown;
+  statusMessage: string;
+}
+
+/**
+ * Writes a head with every byte as it came. Node would re-encode a `Content-Disposition` that
+ * follows `Content-Length`, and all of a head that is sent by `flushHeaders`.
+ * Returns the body's length; if that is unknown, as for a stream, the head is sent at once.
+ */
+export function writeHead(
+  to: HeadWriter,
+  status: number,
+  reason: string,
+  lines: HeaderLines,
+): number | undefined {
+  const at = lines.findIndex(
+    (name, i) => i % 2 === 0 && name.length === 14 && name.toLowerCase() === "content-length",
+  );
+  const length = at < 0 ? [] : lines.splice(at, 2);
+  lines.push(...length);
+  to.statusMessage = /^[\x20-\x7e]*$/.test(reason) ? reason : "";
+  to.writeHead(status, lines);
+  if (at >= 0) return Number(length[1]);
+  to.write("", "latin1");
+  return undefined;
+}

@@ -17,6 +17,9 @@ export const SCHEME_HEADER = "x-loams-scheme";
 /** On the door's response when the upstream was not reached; the body says why. */
 export const UNREACHED_HEADER = "x-loams-unreached";
 
+/** Names the global symbol under which the bootstrap offers a bundle the current call's `waitUntil`. */
+export const WAIT_UNTIL_KEY = "loams.waitUntil";
+
 /** Paths from the instance's working folder. */
 export const INSTANCE_PATHS = {
   code: "code",

@@ -5,7 +5,7 @@ import { PassThrough } from "node:stream";
 import type { Dispatcher } from "undici";
 import { systemCodeOf } from "../model/errors.ts";
 import type { FairShare } from "../model/fair-share.ts";
-import { forwardable, hasBody, linesOf } from "../model/headers.ts";
+import { forwardable, hasBody, linesOf, writeHead } from "../model/headers.ts";
 import { SCHEME_HEADER, UNREACHED_HEADER } from "../model/instance-protocol.ts";
 import { LIMITS } from "../model/limits.ts";
 import type { Revision } from "../model/revision.ts";
@@ -82,7 +82,7 @@ function relay(agent: Dispatcher, url: URL, request: IncomingMessage, response: 
       },
       onResponseStart(controller, status, _headers, statusText) {
         if (status < 200) return;
-        response.writeHead(status, statusText, forwardable(linesOf(controller.rawHeaders))).flushHeaders();
+        writeHead(response, status, statusText ?? "", forwardable(linesOf(controller.rawHeaders)));
       },
       onResponseData(controller, chunk) {
         if (!response.write(chunk)) controller.pause();

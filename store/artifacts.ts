@@ -20,6 +20,7 @@ export class Artifacts {
   readonly #database: Database;
   readonly #objects: Objects;
   readonly #changes = new Serial();
+  #holds = 0;
 
   constructor(database: Database, objects: Objects) {
     this.#database = database;
@@ -79,6 +80,7 @@ export class Artifacts {
   /** Removes the org's artifacts that no deployment names and nobody has asked about since `wantedBefore`. */
   collect(org: string, wantedBefore: Date): Promise<void> {
     return this.#changes.run(org, async () => {
+      if (this.#holds > 0) return;
       const removed = await this.#database
         .deleteFrom("artifacts")
         .where("org", "=", org)
@@ -90,6 +92,17 @@ export class Artifacts {
         .execute();
       for (const row of removed) await this.#objects.delete(artifactKey(row));
     });
+  }
+
+  /** Nothing is collected while `reading` goes on. */
+  async *heldFor<T>(reading: AsyncIterable<T>): AsyncGenerator<T> {
+    this.#holds += 1;
+    try {
+      await this.#changes.idle();
+      yield* reading;
+    } finally {
+      this.#holds -= 1;
+    }
   }
 
   /** Removes the objects that a crash left without a row. Only for a time when nothing is being uploaded. */

@@ -7,8 +7,8 @@ import type { Database, Tables } from "./tables.ts";
 
 const WRITE_AFTER_MS = 200;
 const ROWS_PER_STATEMENT = 500;
-/** For a disk that can't keep up. One revision's burst fits. */
-const MOST_WAITING_BYTES = 64 * MIB;
+/** Of one org, for a disk that can't keep up. One revision's burst fits. */
+const MOST_WAITING_BYTES = 24 * MIB;
 
 type Row = Insertable<Tables["logs"]>;
 type Owner = { org: string; name: string };
@@ -18,7 +18,7 @@ export class Logs {
   readonly #database: Database;
   readonly #logger: Logger;
   #waiting: Row[] = [];
-  #waitingBytes = 0;
+  readonly #waitingBytes = new Map<string, number>();
   #timer: NodeJS.Timeout | undefined;
   #written: Promise<void> = Promise.resolve();
 
@@ -28,7 +28,8 @@ export class Logs {
   }
 
   append(revision: Revision, { level, message, invocationId }: LogEntry): void {
-    if (this.#waitingBytes > MOST_WAITING_BYTES) return;
+    const before = this.#waitingBytes.get(revision.org) ?? 0;
+    if (before > MOST_WAITING_BYTES) return;
     const { org, project, environment, function: fn, version } = revision;
     const time = new Date().toISOString();
     this.#waiting.push({
@@ -42,7 +43,10 @@ export class Logs {
       message,
       invocation_id: invocationId ?? null,
     });
-    this.#waitingBytes += 256 + message.length;
+    const bytes = before + 256 + message.length;
+    this.#waitingBytes.set(org, bytes);
+    if (bytes > MOST_WAITING_BYTES)
+      this.#logger.warn({ org }, "An org logs faster than is stored, and loses lines");
     this.#timer ??= setTimeout(() => this.flush(), WRITE_AFTER_MS);
   }
 
@@ -81,7 +85,7 @@ export class Logs {
     const rows = this.#waiting;
     if (rows.length === 0) return;
     this.#waiting = [];
-    this.#waitingBytes = 0;
+    this.#waitingBytes.clear();
     await this.#database.transaction().execute(async (transaction) => {
       for (let i = 0; i < rows.length; i += ROWS_PER_STATEMENT) {
         await transaction

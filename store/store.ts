@@ -41,7 +41,7 @@ export async function openStore(folder: string, logger: Logger): Promise<Store> 
       logs,
       async *backupLines() {
         await logs.flush();
-        yield* backupLines(database, objects);
+        yield* artifacts.heldFor(backupLines(database, objects));
       },
       close: () => logs.flush().then(() => database.destroy()),
     };

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { hasBody } from "../../model/headers.ts";
+import { hasBody, writeHead } from "../../model/headers.ts";
 import { CALL_HEADER, SCHEME_HEADER } from "../../model/instance-protocol.ts";
 
 /** As in workerd, the platform frames a response, whatever its headers claim. */
@@ -30,11 +30,11 @@ export async function send(response: Response, outgoing: ServerResponse): Promis
   const headers = [...response.headers].filter(
     ([name]) => !FRAMING.has(name) || (isHead && name === "content-length"),
   );
-  outgoing.writeHead(response.status, response.statusText || undefined, headers.flat());
+  writeHead(outgoing, response.status, response.statusText, headers.flat());
   if (!response.body || isHead) {
     outgoing.end();
     return response.body?.cancel();
   }
-  outgoing.flushHeaders();
+
   await pipeline(Readable.fromWeb(response.body), outgoing);
 }

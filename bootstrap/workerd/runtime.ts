@@ -1,6 +1,6 @@
 import { captureConsole, log } from "../console.ts";
 import { keepAsFetched, watchEncodeBody } from "../encoding.ts";
-import { type ExecutionContext, handlerOf, invoke } from "../invoke.ts";
+import { type ExecutionContext, handlerOf, invoke, lendWaitUntil } from "../invoke.ts";
 import { watchFetch } from "../outbound.ts";
 import { watchTimers } from "../timers.ts";
 
@@ -16,6 +16,7 @@ captureConsole();
 watchTimers();
 watchFetch(keepAsFetched);
 watchEncodeBody();
+lendWaitUntil();
 addEventListener("unhandledrejection", ({ reason }) => log("error", "Uncaught (in promise)", reason));
 addEventListener("error", ({ error }) => log("error", "Uncaught", error));
 

@@ -26,11 +26,12 @@ export async function logs(options: LogOptions): Promise<void> {
 
   let lines = await read({ limit: options.limit });
   if (!options.follow) {
-    if (lines.length === 0 && !options.json) progress("No lines have been logged");
+    if (lines.length === 0 && !options.json) progress("No lines match");
     else report(options, lines, (all) => all.map(lineOf).join("\n"));
     return;
   }
 
+  process.stdout.once("error", () => process.exit());
   let isLost = false;
   for (let after = 0; ; ) {
     for (const line of lines) print(options.json ? JSON.stringify(line) : lineOf(line));

@@ -10,11 +10,20 @@ type InOrg = Reporting & { org?: string };
 
 export async function createOrg(name: string, options: Reporting): Promise<void> {
   const body = { name, policy: policyOf(options) };
-  report(options, await new Client().call(Org, "POST", ["orgs"], { body }), (org) => orgTable([org]));
+  const client = new Client();
+  const org = await client.call(Org, "POST", ["orgs"], { body });
+  if ((await client.call(z.array(Org), "GET", ["orgs"])).length === 2) {
+    progress(
+      "warning: with a second org, path URLs stop carrying cookies and are sandboxed; browser apps need host URLs",
+    );
+  }
+  report(options, org, () => orgTable([org]));
 }
 
 export async function updateOrg(name: string, options: Reporting, suspended?: boolean): Promise<void> {
   const body = { suspended, policy: policyOf(options) };
+  if (suspended === undefined && Object.keys(body.policy).length === 0)
+    throw new Error("Name something to change; --help lists the flags");
   report(options, await new Client().call(Org, "PATCH", ["orgs", name], { body }), (org) => orgTable([org]));
 }
 

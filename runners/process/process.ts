@@ -14,7 +14,7 @@ const node: Engine = {
     args: [...heapFlags(limits.memory_mb), join(INSTANCE_PATHS.code, BOOTSTRAP.nodeMain)],
     config: JSON.stringify({ vars, bundle: `./${BUNDLE.node}` }),
   }),
-  isNoise: (line) => /^\s*\d+: 0x|^<---|^\[\d+:0x|^-+ Native/.test(line),
+  forAuthor: (line) => (/^\s*\d+: 0x|^<---|^\[\d+:0x|^-+ Native/.test(line) ? "" : line),
 };
 
 /** For debugging: each revision is a plain Node child, metered and limited, but with the server's own rights. */

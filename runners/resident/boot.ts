@@ -53,7 +53,7 @@ export function ranOutOfMemory(exit: Exit, output: Output): boolean {
 
 export async function boot(spec: BootSpec): Promise<Booted> {
   const { sandbox, configPath } = await startSandbox(spec);
-  const output = new Output(sandbox, spec.engine.isNoise, spec.onNotice);
+  const output = new Output(sandbox, spec.engine.forAuthor, spec.onNotice);
   const startedAt = performance.now();
   let passed: Passed;
   const timer = setInterval(() => {
@@ -121,8 +121,8 @@ function limitPassed({ gauge, hasMemoryLimit }: Sandbox, revision: Revision, ela
 }
 
 async function explain(spec: BootSpec, passed: Passed, exit: Exit, complaint: string): Promise<string> {
-  const at = (stack: string, cause: string): string =>
-    [spec.stacks.origin(stack), cause].filter(Boolean).join(": ");
+  const at = async (stack: string, cause: string): Promise<string> =>
+    [await spec.stacks.origin(stack), cause].filter(Boolean).join(": ");
   switch (passed) {
     case "cpu":
       return at(

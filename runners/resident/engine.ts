@@ -17,8 +17,8 @@ export interface Engine {
   isolation: Isolation;
   /** `config` becomes a file in the working folder, until the program has read it. */
   launch(revision: Revision, code: Code): { program: string; args: string[]; config: string };
-  /** Whether a line on stderr is about the engine's insides, and of no use to a function's author. */
-  isNoise(line: string): boolean;
+  /** A line on stderr without what concerns only the engine's insides. Empty if that is all of it. */
+  forAuthor(line: string): string;
 }
 
 /** What the server lends a resident runner. */

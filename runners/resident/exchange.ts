@@ -1,5 +1,5 @@
 import type { Dispatcher } from "undici";
-import { headerValue, linesOf } from "../../model/headers.ts";
+import { type HeaderLines, headerValue, linesOf } from "../../model/headers.ts";
 import { CALL_HEADER, FAILED_HEADER, SCHEME_HEADER } from "../../model/instance-protocol.ts";
 import { type InvocationRequest, type ResponseSink, RunnerError } from "../runner.ts";
 
@@ -65,11 +65,11 @@ export class Exchange implements Dispatcher.DispatchHandler {
     if (status < 200) return;
     this.#events.onOutput();
     const headers = linesOf(controller.rawHeaders);
-    if (status !== 500 || headerValue(headers, FAILED_HEADER) !== this.#invocationId) {
+    if (status !== 500 || !saysFailed(headers, this.#invocationId)) {
       this.#sink?.head(status, text, headers);
       return;
     }
-    const message = "The function threw an exception; `loams logs` shows it";
+    const message = "The function failed; `loams logs` says why";
     this.#sink?.fail(new RunnerError("Artifact", message, { started: true }));
     this.#sink = undefined;
   }
@@ -92,6 +92,12 @@ export class Exchange implements Dispatcher.DispatchHandler {
     this.#isOver = true;
     this.#events.onOver(false);
   }
+}
+
+/** workerd answers by itself, with a bare "Internal Server Error", when a handler can never finish. */
+function saysFailed(headers: HeaderLines, invocationId: string): boolean {
+  if (headerValue(headers, FAILED_HEADER) === invocationId) return true;
+  return headers.length === 2 && headerValue(headers, "content-length") === "21";
 }
 
 function withSafeBytes(target: string): string {

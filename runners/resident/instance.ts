@@ -16,7 +16,7 @@ import { Watchdog } from "./watchdog.ts";
 /** A program that has dropped its connections is given this long to exit, and so to say why. */
 const EXIT_GRACE_MS = 1000;
 
-type StopReason = "cpu" | "memory" | "unneeded" | "stuck" | "shutdown";
+type StopReason = "cpu" | "memory" | "unneeded" | "stuck" | "displaced" | "shutdown";
 
 interface InstanceOptions {
   limits: Limits;
@@ -24,6 +24,7 @@ interface InstanceOptions {
   onLog(notice: Notice): void;
   /** A call has come to its end with the instance still alive. */
   onServed(): void;
+  onStuck(): void;
 }
 
 /** One running sandbox and the calls in it: it counts their CPU and holds them to their limits. */
@@ -39,7 +40,8 @@ export class Instance implements Seat {
   readonly #doubts: Doubts;
   readonly #lingering = new Lingering<Call>((call) => call.settle());
   readonly #calls = new Map<string, Call>();
-  #state: "serving" | "draining" | "stopping" = "serving";
+  /** A stuck instance is like a draining one, but serves again if its thread comes free. */
+  #state: "serving" | "stuck" | "draining" | "stopping" = "serving";
   #stopReason: StopReason | undefined;
   #watch: NodeJS.Timeout | undefined;
   #isReadDue = false;
@@ -52,7 +54,10 @@ export class Instance implements Seat {
     this.#watchdog = new Watchdog(options.limits.cpu_ms, sandbox.gauge.cpuUsec());
     this.#doubts = new Doubts({
       probe: () => connections.probe(),
-      onAnswer: () => this.#watchdog.probeAnswered(),
+      onAnswer: () => {
+        this.#watchdog.probeAnswered();
+        if (this.#state === "stuck") this.#state = "serving";
+      },
       onFailure: () => {
         this.#state = "stopping";
         this.#doubts.lift();
@@ -65,6 +70,10 @@ export class Instance implements Seat {
 
   get isServing(): boolean {
     return this.#state === "serving";
+  }
+
+  get isStopping(): boolean {
+    return this.#state === "stopping";
   }
 
   /** What a new call should wait for, before it asks again whether the instance is serving. */
@@ -124,7 +133,7 @@ export class Instance implements Seat {
 
   /** Takes no more calls, and stops once those it has are over. */
   retire(): void {
-    if (this.#state === "serving") this.#state = "draining";
+    if (this.#state !== "stopping") this.#state = "draining";
     this.#doubts.lift();
     if (this.#calls.size === 0) this.stop("unneeded");
   }
@@ -143,9 +152,13 @@ export class Instance implements Seat {
     if (verdict === "stop") this.stop("cpu");
     if (verdict === "probe") this.#doubts.probe();
     if (!hasMemoryLimit && gauge.memoryBytes() > this.#options.limits.memory_mb * MIB) this.stop("memory");
-    if (this.#doubts.isStuck) this.retire();
+    if (this.#state === "serving" && this.#doubts.isStuck) {
+      this.#state = "stuck";
+      this.#doubts.lift();
+      this.#options.onStuck();
+    }
     const isWanted = (): boolean => this.#calls.values().some((call) => call.isLive);
-    if (this.#state === "draining" && this.#ledger.running > 0 && !isWanted()) this.stop("stuck");
+    if (!this.isServing && !this.isStopping && this.running > 0 && !isWanted()) this.stop("stuck");
     if (this.#calls.size === 0) this.#unwatch();
   }
 
@@ -182,5 +195,6 @@ function errorOf(reason: StopReason | undefined, exit: Exit, limits: Limits): Ru
   if (reason === "memory")
     return fault(`The function passed its memory limit of ${limits.memory_mb} MB`, "memory");
   if (reason === undefined) return fault(`The function's instance ended with ${exit.how}`);
-  return new RunnerError("NotProvisioned", "The function's instance was stopped", { started: true });
+  const why = reason === "displaced" ? ", because its org held more than its share of a full node" : "";
+  return new RunnerError("NotProvisioned", `The function's instance was stopped${why}`, { started: true });
 }

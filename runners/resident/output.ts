@@ -30,7 +30,7 @@ export class Output {
 
   constructor(
     { stdout, stderr }: { stdout: Readable; stderr: Readable },
-    isEngineNoise: (line: string) => boolean,
+    forAuthor: (line: string) => string,
     onNotice: (notice: Notice) => void,
   ) {
     const { promise, resolve } = Promise.withResolvers<void>();
@@ -46,7 +46,8 @@ export class Output {
     });
     readLines(stderr, (line) => {
       this.complaint = `${this.complaint}${line}\n`.slice(-STDERR_KEPT);
-      if (this.#isListening && !isEngineNoise(line)) this.onNotice(["log", null, "error", line]);
+      const message = this.#isListening ? forAuthor(line) : "";
+      if (message !== "") this.onNotice(["log", null, "error", message]);
     });
   }
 }

@@ -8,6 +8,7 @@ import type { Code, Engine, ResidentHost } from "./engine.ts";
 import { FunctionLog } from "./function-log.ts";
 import { Instance } from "./instance.ts";
 import type { Unowned } from "./ledger.ts";
+import type { SourceMaps } from "./source-maps.ts";
 import { Stacks } from "./stacks.ts";
 
 const FAULTS_BEFORE_BACKOFF = 4;
@@ -16,6 +17,8 @@ const LONGEST_BACKOFF_MS = 30_000;
 /** A call waits out a pause as short as this, and is refused during a longer one. */
 const LONGEST_WAIT_MS = 1000;
 const MOST_INSTANCES = 5;
+const STUCK =
+  "A call that was cancelled or timed out is keeping the instance busy, so new calls go to another";
 
 interface ResidenceOptions {
   host: ResidentHost;
@@ -26,6 +29,7 @@ interface ResidenceOptions {
   capacity: number;
   /** Asks the node for room for one more instance. */
   makeRoom(): boolean;
+  sourceMaps: SourceMaps;
 }
 
 /** One revision on this node: the instance that takes its calls, started on demand, and those still draining. */
@@ -33,6 +37,7 @@ export class Residence {
   readonly instances = new Set<Instance>();
   starts = 0;
   readonly #options: ResidenceOptions;
+  readonly #stacks: Stacks;
   readonly #log: FunctionLog;
   readonly #unowned: Unowned = { compileUsec: 0, overheadUsec: 0 };
   readonly #waiting = new Map<Call, Promise<void>>();
@@ -45,7 +50,12 @@ export class Residence {
 
   constructor(options: ResidenceOptions) {
     this.#options = options;
-    this.#log = new FunctionLog((entry) => options.host.log(options.revision, entry));
+    this.#stacks = new Stacks(options.code.folder, options.sourceMaps);
+    this.#log = new FunctionLog(this.#stacks, (entry) => options.host.log(options.revision, entry));
+  }
+
+  get org(): string {
+    return this.#options.revision.org;
   }
 
   get code(): Code {
@@ -78,7 +88,7 @@ export class Residence {
 
   retire(): void {
     this.#isRouted = false;
-    if (this.#waiting.size === 0) this.#current?.retire();
+    if (this.#waiting.size === 0) for (const instance of this.instances) instance.retire();
   }
 
   /** Resolves when the calls it has are over and nothing of it runs. */
@@ -86,6 +96,7 @@ export class Residence {
     await Promise.allSettled([...this.#waiting.values(), this.#starting]);
     this.retire();
     await Promise.all(this.instances.values().map((instance) => instance.gone));
+    await this.#log.written;
   }
 
   /** Ends a drain at once. */
@@ -111,7 +122,8 @@ export class Residence {
   }
 
   async #instance(): Promise<Instance> {
-    if (this.#current?.isServing) return this.#current;
+    if (!this.#current?.isServing) this.#current = this.instances.values().find((it) => it.isServing);
+    if (this.#current) return this.#current;
     this.#starting ??= this.#start().finally(() => {
       this.#starting = undefined;
     });
@@ -121,27 +133,29 @@ export class Residence {
   async #start(): Promise<Instance> {
     await this.#backOff();
     const { signal } = this.#shutdown;
-    if (signal.aborted || this.instances.size >= MOST_INSTANCES || !this.#options.makeRoom()) {
-      const message = "The node has no room for another instance of the function";
+    const isCrowded = this.instances.size >= MOST_INSTANCES;
+    if (signal.aborted || isCrowded || !this.#options.makeRoom()) {
+      const message = isCrowded
+        ? `The function has ${MOST_INSTANCES} instances that are all stuck or draining`
+        : "The node has no room for another instance of the function";
       throw new RunnerError("NotProvisioned", message, { started: false, retryAfterSeconds: 1 });
     }
 
-    const stacks = new Stacks(this.#options.code.folder);
     const onLog = (notice: Notice): void => {
       if (notice[0] !== "log") return;
       const [, invocationId, level, message] = notice;
-      this.#log.console({ level, message, invocationId: invocationId ?? undefined }, (it) =>
-        stacks.rewrite(it),
-      );
+      this.#log.console({ level, message, invocationId: invocationId ?? undefined });
     };
     this.starts += 1;
-    const booted = await boot({ ...this.#options, stacks, onNotice: onLog, signal }).catch((error) => {
-      if (error instanceof LoadError) {
-        this.#unowned.compileUsec += error.cpuUsec;
-        this.#fault(`The function did not load: ${error.message}`);
-      }
-      throw error;
-    });
+    const booted = await boot({ ...this.#options, stacks: this.#stacks, onNotice: onLog, signal }).catch(
+      (error) => {
+        if (error instanceof LoadError) {
+          this.#unowned.compileUsec += error.cpuUsec;
+          this.#fault(`The function did not load: ${error.message}`);
+        }
+        throw error;
+      },
+    );
 
     const onServed = (): void => {
       this.#faults = 0;
@@ -151,6 +165,7 @@ export class Residence {
       unowned: this.#unowned,
       onLog,
       onServed,
+      onStuck: () => this.#log.platform(STUCK, "warn"),
     });
     this.instances.add(instance);
     this.#current = instance;

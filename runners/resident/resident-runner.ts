@@ -15,7 +15,8 @@ import { Call } from "./call.ts";
 import { removeCode, unpackCode } from "./code.ts";
 import type { Engine, ResidentHost } from "./engine.ts";
 import { Residence } from "./residence.ts";
-import { callCapacity, evictions, NEW_INSTANCE_BYTES } from "./room.ts";
+import { callCapacity, displaced, evictions, NEW_INSTANCE_BYTES } from "./room.ts";
+import { SourceMaps } from "./source-maps.ts";
 
 const SWEEP_EVERY_MS = 1000;
 /** Each instance holds about five of the server's descriptors, and most are kept for calls. */
@@ -28,6 +29,7 @@ export class ResidentRunner implements Runner {
   readonly #host: ResidentHost;
   readonly #engine: Engine;
   readonly #descriptors = descriptorLimit();
+  readonly #sourceMaps = new SourceMaps();
   readonly #deployed = new Map<string, Residence>();
   readonly #deploying = new Map<string, Promise<void>>();
   /** Also those on their way in or out. */
@@ -88,6 +90,7 @@ export class ResidentRunner implements Runner {
     await Promise.allSettled(this.#deploying.values());
     this.#deployed.clear();
     await Promise.all(this.#residences.values().map((residence) => this.#moveOut(residence)));
+    await this.#sourceMaps.close();
   }
 
   async #moveIn(revision: Revision, artifact: Artifact): Promise<void> {
@@ -100,7 +103,8 @@ export class ResidentRunner implements Runner {
       revision,
       code: await unpackCode(this.#host.codeRoot, artifact),
       capacity: callCapacity(revision.limits.memory_mb, this.#descriptors),
-      makeRoom: () => !this.#isClosed && this.#evict(),
+      makeRoom: () => !this.#isClosed && this.#evict(revision.org),
+      sourceMaps: this.#sourceMaps,
     });
     this.#residences.add(residence);
     try {
@@ -129,25 +133,35 @@ export class ResidentRunner implements Runner {
     this.#evict();
   }
 
-  /** Returns whether all that remain, and those about to start, fit on the node. */
-  #evict(): boolean {
+  /** Returns whether there is room for the instances that are starting, of which the latest is `asker`'s. */
+  #evict(asker?: string): boolean {
     const now = performance.now();
     const residences = [...this.#residences];
     const starting = residences.filter((residence) => residence.isStarting).length;
-    const tenancies = residences
-      .flatMap((residence) => [...residence.instances])
-      .filter((instance) => instance.isServing || instance.running > 0)
-      .map((instance) => ({
-        instance,
-        bytes: instance.memoryBytes,
-        idleForMs: instance.running === 0 ? now - instance.lastUsedAt : undefined,
-      }));
-    const { evicted, fits } = evictions(tenancies, {
+    const tenancies = residences.flatMap(({ org, instances }) =>
+      [...instances]
+        .filter((instance) => !instance.isStopping)
+        .map((instance) => ({
+          org,
+          instance,
+          bytes: instance.memoryBytes,
+          idleForMs: instance.running === 0 ? now - instance.lastUsedAt : undefined,
+        })),
+    );
+    const room = {
       idleMs: this.#host.idleMs,
-      bytes: this.#host.memoryBytes - starting * NEW_INSTANCE_BYTES,
+      bytes: Math.max(1, this.#host.memoryBytes - starting * NEW_INSTANCE_BYTES),
       instances: this.#descriptors / DESCRIPTORS_PER_INSTANCE - starting,
-    });
+    };
+    const { evicted, fits } = evictions(tenancies, room);
     for (const { instance } of evicted) instance.retire();
-    return fits;
+    if (fits || asker === undefined) return fits;
+    const victim = displaced(
+      tenancies.filter((it) => it.idleForMs === undefined),
+      asker,
+      room,
+    );
+    victim?.instance.stop("displaced");
+    return victim !== undefined;
   }
 }

@@ -16,6 +16,7 @@ export function callCapacity(memoryMb: number, descriptors: number): number {
 }
 
 export interface Tenancy {
+  org: string;
   bytes: number;
   /** Undefined while it has calls. */
   idleForMs: number | undefined;
@@ -35,6 +36,24 @@ export function evictions<T extends Tenancy>(
     bytes -= it.bytes;
   }
   return { evicted, fits: fits() };
+}
+
+/**
+ * For a node that is full of busy instances: the one to stop so that `asker` can start another.
+ * It is the largest of the org that holds most, if that is more than an equal share and `asker` holds less.
+ */
+export function displaced<T extends Tenancy>(
+  all: readonly T[],
+  asker: string,
+  room: { bytes: number; instances: number },
+): T | undefined {
+  const byOrg = Map.groupBy(all, (it) => it.org);
+  const equalShare = 1 / new Set([asker, ...byOrg.keys()]).size;
+  const shareOf = (held: T[] = []): number =>
+    Math.max(held.reduce((sum, it) => sum + it.bytes, 0) / room.bytes, held.length / room.instances);
+  const [most = []] = [...byOrg.values()].sort((a, b) => shareOf(b) - shareOf(a));
+  if (shareOf(most) <= equalShare || shareOf(byOrg.get(asker)) >= equalShare) return undefined;
+  return most.toSorted((a, b) => b.bytes - a.bytes)[0];
 }
 
 /** Left to itself V8 sizes its heap for the machine, and would pass the limit before it collects garbage. */

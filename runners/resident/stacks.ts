@@ -1,62 +1,60 @@
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { originalPositionFor, TraceMap } from "@jridgewell/trace-mapping";
+import type { SourceMaps } from "./source-maps.ts";
 
 /** A frame in V8's form, `at name (file:1:2)`, or in that of workerd's load errors, `at file:1:2 in name`. */
-const FRAME = /^(\s+at (?:[^(\n]{0,200} \()?)([^(\n]{1,4096}?):(\d+):(\d+)(.*)$/;
+const FRAME = /^(\s+at (?:[^(\n]{0,200} \()?)([^(\n]{1,1000}?):(\d+):(\d+)(.*)$/;
+const BUNDLE_FILE = /(?:^|[/ ])((?:workerd|node)\.mjs)$/;
 const BOOTSTRAP_FILE = /(?:^|\/)_[a-z-]+\.mjs$|^node(?:-internal)?:/;
 
-/** Rewrites stack traces to name the user's files and lines. A map is read when it is first needed. */
+interface Line {
+  text: string;
+  /** Where in the user's sources the frame is, if the line is one. */
+  place?: string;
+}
+
+/** Rewrites one revision's stack traces to name the user's files and lines. */
 export class Stacks {
   readonly #codeFolder: string;
-  readonly #maps = new Map<string, TraceMap>();
+  readonly #maps: SourceMaps;
 
-  constructor(codeFolder: string) {
+  constructor(codeFolder: string, maps: SourceMaps) {
     this.#codeFolder = codeFolder;
+    this.#maps = maps;
   }
 
   /** Frames of the platform's own code are left out. */
-  rewrite(text: string): string {
-    if (!text.includes(" at ")) return text;
-    return text
-      .split("\n")
-      .flatMap((line) => {
-        const [, before, file, row, column, after] = FRAME.exec(line) ?? [];
-        if (file === undefined) return line;
-        if (BOOTSTRAP_FILE.test(file)) return after?.endsWith("{") ? "    {" : [];
-        const place = this.#placeOf(file, Number(row), Number(column));
-        return place ? `${before}${place}${after}` : line;
-      })
-      .join("\n");
+  async rewrite(text: string): Promise<string> {
+    if (!text.includes("  at ")) return text;
+    return (await this.#linesOf(text)).map((line) => line.text).join("\n");
   }
 
   /** The topmost frame in the user's own files, or else in a dependency, as `file:line:column`. */
-  origin(text: string): string | undefined {
-    const places = text.split("\n").flatMap((line) => {
-      const [, , file, row, column] = FRAME.exec(line) ?? [];
-      return (file && this.#placeOf(file, Number(row), Number(column))) || [];
-    });
+  async origin(text: string): Promise<string | undefined> {
+    const places = (await this.#linesOf(text)).flatMap((line) => line.place ?? []);
     return places.find((place) => !place.startsWith("node_modules/")) ?? places[0];
   }
 
-  #placeOf(file: string, line: number, column: number): string | undefined {
-    const bundle = /(?:^|[/ ])((?:workerd|node)\.mjs)$/.exec(file)?.[1];
-    if (bundle === undefined) return undefined;
-    try {
-      const found = originalPositionFor(this.#mapOf(bundle), { line, column: Math.max(0, column - 1) });
-      return found.source === null ? undefined : `${found.source}:${found.line}:${found.column + 1}`;
-    } catch {
-      return undefined;
+  async #linesOf(stack: string): Promise<Line[]> {
+    const lines: Line[] = [];
+    const frames = stack.split("\n").flatMap((text) => {
+      const [, before, file = "", row, column, after] = FRAME.exec(text) ?? [];
+      // An error's own properties open on the line of its last frame.
+      const line: Line = { text: BOOTSTRAP_FILE.test(file) ? "    {" : text };
+      if (!BOOTSTRAP_FILE.test(file) || text.endsWith("{")) lines.push(line);
+      const bundle = BUNDLE_FILE.exec(file)?.[1];
+      if (bundle === undefined) return [];
+      const position = {
+        mapPath: join(this.#codeFolder, `${bundle}.map`),
+        line: Number(row),
+        column: Number(column),
+      };
+      return { line, position, before, after };
+    });
+    const places = await this.#maps.placesOf(frames.map((frame) => frame.position));
+    for (const [i, { line, before, after }] of frames.entries()) {
+      const place = places[i];
+      if (place) Object.assign(line, { place, text: `${before}${place}${after}` });
     }
-  }
-
-  #mapOf(bundle: string): TraceMap {
-    const known = this.#maps.get(bundle);
-    if (known) return known;
-    // Stands in if the artifact's own is missing or broken, so that it is tried only once.
-    this.#maps.set(bundle, new TraceMap({ version: 3, sources: [], names: [], mappings: "" }));
-    const map = new TraceMap(readFileSync(join(this.#codeFolder, `${bundle}.map`), "utf8"));
-    this.#maps.set(bundle, map);
-    return map;
+    return lines;
   }
 }

@@ -7,7 +7,9 @@ import type { Runner } from "../runner.ts";
 import { workerdConfig } from "./workerd-config.ts";
 
 /** Lines of workerd's own C++ log, and the native stack and heap dump that follow a crash. */
-const NOISE = /^\S+\.(?:c\+\+|h):\d+: |^stack: |^\s*\d+: 0x|^<---|^\[\d+:0x|^\*\*\* |^#|^-+ Native/;
+const NOISE = /^\S+\.(?:c\+\+|h):\d+: |^stack: |^\s*\d+: 0x|^<---|^\[\d+:0x|^\*\*\* |^#|^-+ Native|\] RAW: /;
+const BEFORE_UNCAUGHT =
+  /^\S+\.rs:\d+: error: Uncaught exception: (?:\S+:\d+: failed: )?(?:remote\.)?(?:jsg\.)?/;
 
 export function workerdPath(): string {
   const workerd: { default: string } = createRequire(import.meta.url)("workerd");
@@ -25,7 +27,7 @@ export function supervisor(host: ResidentHost, isolation: Isolation): Runner {
       args: ["serve", "--control-fd=1", INSTANCE_PATHS.config],
       config: workerdConfig(revision, code),
     }),
-    isNoise: (line) => NOISE.test(line),
+    forAuthor: (line) => (NOISE.test(line) ? "" : line.replace(BEFORE_UNCAUGHT, "Uncaught ")),
   };
   return new ResidentRunner("supervisor", engine, host);
 }

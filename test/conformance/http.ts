@@ -33,12 +33,19 @@ export function httpContract(runner, args, { signalsHangUp = true } = {}) {
       held = await gate();
       origin = await upstream((request, response) => {
         if (request.method === "POST") request.pipe(response);
+        else if (request.url !== "/")
+          request.socket.end(
+            `HTTP/1.1 201 成功\r\n${request.url === "/sized" ? "Content-Length: 1\r\n" : ""}Content-Disposition: résumé\r\n\r\nx`,
+          );
         else response.writeHead(200, { "content-encoding": "gzip" }).end(gzipSync("from upstream"));
       });
       const allow = [held.host, origin];
       await server.cli("org", "update", "default", "--egress", allow.join());
-      const tight = { runner, limits: { cpu_ms: 1000, memory_mb: 128 } };
-      urls = await server.deploy(project("shop", { app: { runner, network: { allow } }, tight }));
+      const limited = { CPU_LIMIT: { cpu_ms: 1000 }, MEMORY_LIMIT: { memory_mb: 128 } };
+      const tight = Object.entries(limited).map(([code, limits]) => [code.toLowerCase(), { runner, limits }]);
+      urls = await server.deploy(
+        project("shop", { app: { runner, network: { allow } }, ...Object.fromEntries(tight) }),
+      );
     });
 
     test("two Set-Cookie lines stay two", async () => {
@@ -63,6 +70,15 @@ export function httpContract(runner, args, { signalsHangUp = true } = {}) {
         expect((await get(urls.app + target)).json.url).toBe(server.url + target);
       },
     );
+
+    test.each(["/sized", "/streamed"])("header bytes past ASCII stay as they are (%s)", async (path) => {
+      const { status, headers, text } = await get(`${urls.app}/proxy?url=http://${origin}${path}`);
+      expect([status, text, Buffer.from(headers["content-disposition"], "latin1").toString()]).toEqual([
+        201,
+        "x",
+        "résumé",
+      ]);
+    });
 
     test.each([204, 205, 304])("status %i has no body", async (status) => {
       expect(await get(`${urls.app}/status/${status}`)).toMatchObject({ status, text: "" });
@@ -127,7 +143,7 @@ export function httpContract(runner, args, { signalsHangUp = true } = {}) {
 
     test("a function that does not read holds the writer back", async () => {
       const before = residentBytes(server.pid);
-      const { outgoing } = open(`${urls.app}/wait/60000`, { method: "POST" });
+      const { outgoing } = open(`${urls.app}/signal?url=http://${held.host}`, { method: "POST" });
       let sent = 0;
       const pump = () => {
         do sent += 65_536;
@@ -137,6 +153,8 @@ export function httpContract(runner, args, { signalsHangUp = true } = {}) {
       pump();
       expect(await plateauOf(() => sent)).toBeLessThan(32 * MIB);
       expect(residentBytes(server.pid) - before).toBeLessThan(64 * MIB);
+      held.open();
+      await expect.poll(async () => (await server.activity("shop", "app")).in_flight).toBe(0);
       outgoing.destroy();
     });
 
@@ -219,9 +237,9 @@ export function httpContract(runner, args, { signalsHangUp = true } = {}) {
       ["/buffers", "MEMORY_LIMIT"],
       ["/objects", "MEMORY_LIMIT"],
     ])("%s is stopped with %s, and the next call works", async (path, code) => {
-      const { status, json, id } = await get(urls.tight + path);
+      const { status, json, id } = await get(urls[code.toLowerCase()] + path);
       expect([status, json.error.code, json.error.retryable]).toEqual([503, code, false]);
-      expect((await get(`${urls.tight}/hello`)).text).toBe("hello");
+      expect((await get(`${urls[code.toLowerCase()]}/hello`)).text).toBe("hello");
       expect((await meter.recordOf(id)).cpu_usec).toBeGreaterThan(code === "CPU_LIMIT" ? 900_000 : 0);
     });
   });

@@ -173,3 +173,11 @@ test.skipIf(lacks("bubblewrap"))(
     expect(stderr).toMatch(/functions\.app\.runner: .* only with --allow-unsandboxed/);
   },
 );
+
+test("a deploy finishes though nobody reads its output", async () => {
+  const server = await serve();
+  const { child, ended } = start(["deploy", project("shop")], { env: server.credentials });
+  for (const stream of [child.stdout, child.stderr]) stream.destroy();
+  expect((await ended).status).toBe(0);
+  expect(await server.cli("deployments", "--project", "shop")).toMatchObject([{ status: "ready" }]);
+});

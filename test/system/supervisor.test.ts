@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { get, times } from "../support/http.ts";
+import { atEnd } from "../support/cleanup.ts";
+import { get, open, times } from "../support/http.ts";
 import { answering, project, serve, tail } from "../support/loams.ts";
 import { descendantsOf, isAlive, lacks, scopesOf } from "../support/machine.ts";
 
@@ -144,4 +145,65 @@ test("logs have their level and call, and are bounded in length and rate", async
   expect(lines.length).toBeLessThan(5000);
   const { stdout } = await server.attempt("logs", "--project", "shop", "--invocation", id);
   expect(stdout).toMatch(/^\S+ {2}development {2}app {2}warn: a\n {4}\\u001b\[2Jb 0\n$/);
+});
+
+test("on a full node, an org that holds more than its share makes way for another", async () => {
+  const server = await serve({ env: { LOAMS_MEMORY_MB: "150" } });
+  const calm = await server.deploy(project("calm"));
+  await server.cli("org", "create", "greedy");
+  const source = `export default { fetch() {
+    globalThis.held = new Uint8Array(200 << 20).fill(1);
+    return new Promise((resolve) => setTimeout(resolve, 60_000));
+  } };`;
+  const greedy = get((await server.deploy(project("greedy", { app: { source } }), "--org", "greedy")).app);
+  await expect.poll(async () => (await server.activity("calm", "app")).instances).toBe(0);
+  expect((await get(`${calm.app}/hello`)).text).toBe("hello");
+  expect((await greedy).json.error.message).toContain("more than its share");
+});
+
+test("hang-ups on busy calls, beside open streams, do not use up a function's instances", async () => {
+  const server = await serve();
+  const source = `export default { fetch({ url }) {
+    if (url.endsWith("/stream")) return new Response(new ReadableStream({ pull: () => scheduler.wait(60_000) }));
+    if (url.endsWith("/busy")) {
+      console.log("busy");
+      for (const until = performance.now() + 900; performance.now() < until; );
+    }
+    return new Response("done");
+  } };`;
+  const { app } = await server.deploy(project("shop", { app: { source } }));
+  const count = async (text) =>
+    (await server.logs("shop")).filter((it) => it.message.startsWith(text)).length;
+  for (let i = 1; i <= 6; i++) {
+    const stream = open(`${app}/stream`);
+    atEnd(() => stream.outgoing.destroy());
+    stream.outgoing.end();
+    expect((await stream.head).statusCode).toBe(200);
+    const busy = open(`${app}/busy`).outgoing.end();
+    await expect.poll(() => count("busy")).toBe(i);
+    busy.destroy();
+    await expect.poll(async () => (await server.activity("shop", "app")).in_flight).toBe(i);
+    expect((await get(app)).text).toBe("done");
+  }
+  expect(await count("A call that was cancelled")).toBeGreaterThan(0);
+});
+
+test("workerd's other ways to wait, log and fail are seen like the rest", async () => {
+  const server = await serve();
+  const meter = await tail(server.socket);
+  const source = `import { env, waitUntil } from "cloudflare:workers";
+    export default { fetch({ url }) {
+      if (url.endsWith("/never")) return new Promise(() => {});
+      if (url.endsWith("/error")) return Response.error();
+      waitUntil(scheduler.wait(300).then(() => console.table([env.A])));
+      return new Response("accepted");
+    } };`;
+  const { app } = await server.deploy(project("shop", { app: { source, vars: { A: "row" } } }));
+  const record = await meter.recordOf((await get(app)).id);
+  expect(record.end_unix_ms - record.start_unix_ms).toBeGreaterThanOrEqual(290);
+  for (const path of ["/never", "/error"])
+    expect((await get(app + path)).json.error.code).toBe("UPSTREAM_ERROR");
+  const messages = async () => (await server.logs("shop")).map((it) => it.message).join("\n");
+  await expect.poll(messages).toMatch(/^\[ 'row' \]\n.*Uncaught TypeError/s);
+  expect(await messages()).not.toMatch(/\.rs:|\.c\+\+:/);
 });
