@@ -97,7 +97,9 @@ export class Exchange implements Dispatcher.DispatchHandler {
 /** workerd answers by itself, with a bare "Internal Server Error", when a handler can never finish. */
 function saysFailed(headers: HeaderLines, invocationId: string): boolean {
   if (headerValue(headers, FAILED_HEADER) === invocationId) return true;
-  return headers.length === 2 && headerValue(headers, "content-length") === "21";
+  return (
+    headerValue(headers, "content-length") === "21" && headerValue(headers, "content-type") === undefined
+  );
 }
 
 function withSafeBytes(target: string): string {
