@@ -69,17 +69,17 @@ export class Provisioner {
   }
 
   retire(revisions: readonly Revision[]): void {
-    for (const { id, runner } of revisions) this.runners.get(runner)?.retire?.(id);
+    for (const revision of revisions) this.runners.get(revision.runner)?.retire?.(revision);
   }
 
   /** It does not wait, since calls in flight may go on for long. */
   undeploy(revisions: readonly Revision[]): void {
-    for (const { id, runner } of revisions) {
+    for (const revision of revisions) {
       this.runners
-        .get(runner)
-        ?.undeploy(id)
+        .get(revision.runner)
+        ?.undeploy(revision)
         .catch((error) =>
-          this.#logger.error({ err: error, revision: id }, "A revision could not be undeployed"),
+          this.#logger.error({ err: error, revision: revision.id }, "A revision could not be undeployed"),
         );
     }
   }

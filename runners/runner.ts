@@ -18,9 +18,9 @@ export interface Runner {
   /** Runs a call at most once. It never throws: every failure goes to `sink.fail`. */
   invoke(context: InvocationContext, request: InvocationRequest, sink: ResponseSink): Invocation;
   /** A hint that no route leads to the revision now, though a rollback may. Calls in flight go on. */
-  retire?(revisionId: string): void;
+  retire?(revision: Revision): void;
   /** Lets the calls in flight finish, then removes the revision. An unknown one is no error. */
-  undeploy(revisionId: string): Promise<void>;
+  undeploy(revision: Revision): Promise<void>;
   health(): Promise<Health>;
   /** Stops all that it started on this machine. Calls still in flight fail and settle. */
   close(): Promise<void>;

@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
+import { LogQuery } from "../../model/api.ts";
 import { LoamsError } from "../../model/errors.ts";
 import { LogLine } from "../../model/log.ts";
+import { parseAs } from "../../model/problems.ts";
 import { Client } from "../client.ts";
 import { type ProjectOptions, projectOf } from "../project-option.ts";
 import { hanging, print, progress, report } from "../terminal.ts";
@@ -21,10 +23,10 @@ export async function logs(options: LogOptions): Promise<void> {
   const client = new Client(options);
   const path = ["projects", projectOf(options), "logs"];
   const filter = { environment: options.env, function: options.function, invocation_id: options.invocation };
-  const read = (page: { limit: string | number; after?: number }): Promise<LogLine[]> =>
+  const read = (page: { limit: number; after?: number }): Promise<LogLine[]> =>
     client.call(z.array(LogLine), "GET", path, { query: { ...filter, ...page } });
 
-  let lines = await read({ limit: options.limit });
+  let lines = await read({ limit: parseAs(LogQuery.shape.limit, options.limit, "--limit") });
   if (!options.follow) {
     if (lines.length === 0 && !options.json) progress("No lines match");
     else report(options, lines, (all) => all.map(lineOf).join("\n"));

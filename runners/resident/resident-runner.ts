@@ -60,14 +60,14 @@ export class ResidentRunner implements Runner {
     return call;
   }
 
-  retire(revisionId: string): void {
-    this.#deployed.get(revisionId)?.retire();
+  retire({ id }: Revision): void {
+    this.#deployed.get(id)?.retire();
   }
 
-  async undeploy(revisionId: string): Promise<void> {
-    if (this.#deploying.has(revisionId)) await Promise.allSettled([this.#deploying.get(revisionId)]);
-    const residence = this.#deployed.get(revisionId);
-    this.#deployed.delete(revisionId);
+  async undeploy({ id }: Revision): Promise<void> {
+    if (this.#deploying.has(id)) await Promise.allSettled([this.#deploying.get(id)]);
+    const residence = this.#deployed.get(id);
+    this.#deployed.delete(id);
     if (residence) await this.#moveOut(residence);
   }
 

@@ -58,6 +58,6 @@ export function displaced<T extends Tenancy>(
 
 /** Left to itself V8 sizes its heap for the machine, and would pass the limit before it collects garbage. */
 export function heapFlags(memoryMb: number): string[] {
-  const semiSpaceMb = Math.min(16, Math.max(1, Math.floor(memoryMb / 64)));
+  const semiSpaceMb = Math.min(16, Math.max(1, Math.floor(memoryMb / 32)));
   return [`--max-old-space-size=${Math.floor(memoryMb * 0.75)}`, `--max-semi-space-size=${semiSpaceMb}`];
 }

@@ -137,8 +137,8 @@ export function runnerContract(createRunner) {
       const leaving = await deployed();
       const { seen, done } = call(runner, leaving, "/ticks/5");
       await expect.poll(() => seen.text).not.toBe("");
-      await runner.undeploy(leaving.id);
-      await runner.undeploy(leaving.id);
+      await runner.undeploy(leaving);
+      await runner.undeploy(leaving);
       expect((await done).text).toBe(".....");
       const after = await call(runner, leaving, "/hello").done;
       expect(after).toMatchObject({ started: false, error: { kind: "NotFound", started: false } });
