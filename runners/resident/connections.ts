@@ -18,7 +18,10 @@ export class Connections {
       connect(_options, done) {
         const socket = new PatientSocket();
         const fail = (error: Error): void => done(error, null);
-        socket.once("error", fail).connect(socketPath, () => done(null, socket.off("error", fail)));
+        socket.once("error", fail).connect(socketPath, () => {
+          done(null, socket.off("error", fail));
+          reuseAtOnce(socket);
+        });
       },
       // A connection has one call at a time. At 1, undici would also wait a turn of the event loop after each.
       pipelining: 2,
@@ -57,6 +60,18 @@ export class Connections {
   close(): void {
     for (const client of this.#all) void client.destroy();
   }
+}
+
+/**
+ * undici waits a turn of the event loop before it reuses a socket, lest bytes that the peer sent
+ * unasked pass for the next response. Requests then leave in batches, the server and the instance
+ * take turns instead of working together, and a fifth of the throughput is lost. The wait protects
+ * nothing here, since an instance may already answer its own calls as it likes. undici has no
+ * option for it, so the mark that it keeps on a used socket is held down.
+ */
+function reuseAtOnce(socket: Socket): void {
+  const mark = Object.getOwnPropertySymbols(socket).find((it) => it.description === "kSocketUsed");
+  if (mark) Object.defineProperty(socket, mark, { get: () => false, set() {} });
 }
 
 type Written = (error?: Error | null) => void;

@@ -2,7 +2,7 @@ import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { FairShare } from "../../model/fair-share.ts";
 import { TokenBucket } from "../../model/token-bucket.ts";
-import { callCapacity, evictions } from "../../runners/resident/room.ts";
+import { callCapacity, displaced, evictions } from "../../runners/resident/room.ts";
 
 test("an instance's room is the lesser of what its memory and its descriptors allow", () => {
   expect([callCapacity(512, 20_000), callCapacity(512, 1024), callCapacity(32, 20_000)]).toEqual([
@@ -25,6 +25,19 @@ test("eviction spares the busy, takes the longest idle first, and takes no more 
       if (last?.idleForMs < 80) expect(keptBytes + last.bytes).toBeGreaterThan(bytes);
     }),
   );
+});
+
+test("on a full node, an org below its share displaces the largest instance of the org that holds most", () => {
+  const all = [
+    { org: "hog", bytes: 30 },
+    { org: "hog", bytes: 50 },
+    { org: "modest", bytes: 20 },
+  ];
+  const room = { bytes: 100, instances: 100 };
+  expect(displaced(all, "new", room)).toBe(all[1]);
+  expect(displaced(all, "modest", room)).toBe(all[1]);
+  expect(displaced(all, "hog", room)).toBeUndefined();
+  expect(displaced(all, "new", { ...room, bytes: 300 })).toBeUndefined();
 });
 
 test("greedy orgs never take the whole, so the next still gets some", () => {
