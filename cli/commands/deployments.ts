@@ -18,14 +18,14 @@ export function reportActivation(options: Reporting, activation: Activation): vo
 
 export async function release(options: ProjectOptions): Promise<void> {
   const path = ["projects", projectOf(options), "release"];
-  progress("Starting the functions");
+  progress("Releasing to production");
   reportActivation(options, await new Client(options).call(Activation, "POST", path));
 }
 
 export async function rollback(options: ProjectOptions & { env: string; to?: string }): Promise<void> {
   const path = ["projects", projectOf(options), "rollback"];
   const body = { environment: options.env, to: options.to };
-  progress("Starting the functions");
+  progress(`Rolling back ${options.env}`);
   reportActivation(options, await new Client(options).call(Activation, "POST", path, { body }));
 }
 
