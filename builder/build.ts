@@ -1,21 +1,22 @@
-import type { Message } from "esbuild";
-import { BUNDLE, packArtifact } from "../model/artifact.ts";
 import { sha256 } from "../model/digest.ts";
-import { LoamsError, messageOf } from "../model/errors.ts";
+import { LoamsError, messageOf, systemCodeOf } from "../model/errors.ts";
 import { LIMITS } from "../model/limits.ts";
-import { MANIFEST_FILE, settingsOf } from "../model/manifest.ts";
+import { type FunctionManifest, MANIFEST_FILE, settingsOf } from "../model/manifest.ts";
 import { parseAs } from "../model/problems.ts";
+import type { Contract } from "../model/settings.ts";
 import { type FunctionSnapshot, Snapshot } from "../model/snapshot.ts";
-import { bundle } from "./bundle.ts";
+import { buildFetch } from "./fetch.ts";
+import type { Builder, FunctionBuild } from "./function-build.ts";
 import type { Project } from "./project.ts";
 
-/** The behaviour of workerd that new builds ask for. */
-const COMPATIBILITY_DATE = "2026-12-08";
+const BUILDERS: Record<Contract, Builder> = {
+  fetch: buildFetch,
+  "http-port": buildFetch,
+  static: buildFetch,
+};
 
-const WORKERD_ONLY =
-  /(?<=new )(?:HTMLRewriter|WebSocketPair|EventSource)\b|(?<![\w.])caches(?=\.(?:default|open))/g;
-
-const SOURCE_LINE_LENGTH = 160;
+/** The runners on which a `fetch` function runs in Node. */
+const ON_NODE = { lambda: "Lambda", knative: "Knative" };
 
 export interface Build {
   snapshot: Snapshot;
@@ -34,14 +35,6 @@ export class BuildError extends LoamsError {
   }
 }
 
-interface FunctionBuild {
-  bytes: Uint8Array | undefined;
-  log: string[];
-  /** The globals that its bundle for Node names, and that only workerd has. */
-  lacking: string[];
-  inputs: Set<string>;
-}
-
 /** Builds every function, even after one has failed, so that all errors show at once. */
 export async function buildProject(
   { root, manifest }: Project,
@@ -49,13 +42,15 @@ export async function buildProject(
 ): Promise<Build> {
   const functions: FunctionSnapshot[] = [];
   const artifacts = new Map<string, Uint8Array>();
-  const byEntry = new Map<string, FunctionBuild>();
+  const bySource = new Map<string, FunctionBuild>();
   const failed: string[] = [];
 
-  for (const [name, { entry, contract, public: isPublic, hosts }] of Object.entries(manifest.functions)) {
+  for (const [name, fn] of Object.entries(manifest.functions)) {
     onStart(name);
-    const built = byEntry.get(entry) ?? (await buildFunction(root, entry));
-    byEntry.set(entry, built);
+    const { contract, public: isPublic, hosts } = fn;
+    const source = JSON.stringify([contract, fn.entry, fn.command, fn.image, fn.protocol, fn.dir, fn.spa]);
+    const built = bySource.get(source) ?? (await buildFunction(root, name, fn));
+    bySource.set(source, built);
     if (!built.bytes) {
       failed.push(name);
       continue;
@@ -64,13 +59,13 @@ export async function buildProject(
     artifacts.set(version, built.bytes);
     const development = settingsOf(manifest, name, "development");
     const production = settingsOf(manifest, name, "production");
-    const mayBeOnLambda = [development, production].some(({ runner, burst }) =>
-      [runner, burst].includes("lambda"),
-    );
-    if (mayBeOnLambda && built.lacking.length > 0)
+    const named = [development, production].flatMap(({ runner, burst }) => [runner, burst]);
+    for (const [runner, title] of Object.entries(ON_NODE)) {
+      if (!named.includes(runner) || !built.lacking?.length) continue;
       built.log.push(
-        `warning: "${name}" names ${built.lacking.join(" and ")}, which Lambda lacks; a call that uses it fails there`,
+        `warning: "${name}" names ${built.lacking.join(" and ")}, which ${title} lacks; a call that uses it fails there`,
       );
+    }
     functions.push({
       name,
       version,
@@ -81,7 +76,7 @@ export async function buildProject(
     });
   }
 
-  const builds = [...byEntry.values()];
+  const builds = [...bySource.values()];
   const heading =
     failed.length > 0 ? [`Could not build ${failed.map((name) => `"${name}"`).join(", ")}:`] : [];
   const log = [...heading, ...new Set(builds.flatMap((it) => it.log))]
@@ -92,39 +87,16 @@ export async function buildProject(
   return { snapshot, artifacts, log, inputs: new Set(builds.flatMap((it) => [...it.inputs])) };
 }
 
-async function buildFunction(root: string, entry: string): Promise<FunctionBuild> {
-  const [workerd, node] = await Promise.all([bundle(root, entry, "workerd"), bundle(root, entry, "node")]);
-  const { inputs } = workerd;
-  if (workerd.errors.length > 0)
-    return { bytes: undefined, log: workerd.errors.map((it) => describe("error", it)), lacking: [], inputs };
-
-  const log = workerd.warnings.map((it) => describe("warning", it));
-  if (workerd.borrowsHono)
-    log.push("warning: hono is not installed here, so Loams's own copy is used; run `npm install`");
-
-  // A function that only workerd can run is still a function. The runners that need Node refuse it, with this reason.
-  const [obstacle] = node.errors;
-  const unsupported = obstacle ? { node: `${placeOf(obstacle)}${obstacle.text}`.slice(0, 1000) } : {};
-  const files = new Map([...workerd.files, ...(obstacle ? [] : node.files)]);
+/** An error in the sources is a line of the log, so that the other functions are still built. */
+async function buildFunction(root: string, name: string, fn: FunctionManifest): Promise<FunctionBuild> {
   try {
-    return {
-      bytes: packArtifact({ format: 1, compatibilityDate: COMPATIBILITY_DATE, unsupported }, files),
-      log,
-      lacking: [...new Set(new TextDecoder().decode(files.get(BUNDLE.node)).match(WORKERD_ONLY))],
-      inputs,
-    };
+    return await BUILDERS[fn.contract](root, fn);
   } catch (error) {
-    return { bytes: undefined, log: [`${entry}: error: ${messageOf(error)}`], lacking: [], inputs };
+    if (!(error instanceof LoamsError) && systemCodeOf(error) === undefined) throw error;
+    return {
+      bytes: undefined,
+      log: [`${name}: error: ${messageOf(error).replaceAll(`${root}/`, "")}`],
+      inputs: new Set(),
+    };
   }
-}
-
-function placeOf({ location }: Message): string {
-  return location ? `${location.file}:${location.line}:${location.column + 1}: ` : "";
-}
-
-function describe(kind: "error" | "warning", message: Message): string {
-  const isMissingPackage = /^Could not resolve "[^./]/.test(message.text);
-  const advice = isMissingPackage ? "; add it to package.json and run `npm install`" : "";
-  const source = message.location?.lineText.trim().slice(0, SOURCE_LINE_LENGTH);
-  return `${placeOf(message)}${kind}: ${message.text}${advice}${source ? `\n    ${source}` : ""}`;
 }

@@ -1,4 +1,4 @@
-import { readFileSync, realpathSync, statSync } from "node:fs";
+import { readFileSync, realpathSync, type Stats, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { LoamsError } from "../model/errors.ts";
 import { MANIFEST_FILE, type Manifest, parseManifest } from "../model/manifest.ts";
@@ -11,7 +11,7 @@ export interface Project {
 }
 
 export function isProject(folder: string): boolean {
-  return isFile(join(folder, MANIFEST_FILE));
+  return statOf(join(folder, MANIFEST_FILE))?.isFile() ?? false;
 }
 
 export function manifestDocument(folder: string): Record<string, unknown> {
@@ -25,18 +25,23 @@ export function manifestDocument(folder: string): Record<string, unknown> {
 export function loadProject(folder: string): Project {
   const document = manifestDocument(folder);
   const root = realpathSync(folder);
-  const manifest = parseManifest(document, (entry) => {
-    if (entry.includes("\\")) return 'must separate folders with "/"';
-    if (!isFile(resolve(root, entry))) return `there is no file ${JSON.stringify(entry)}`;
-    return /\.[cm]?[jt]sx?$/.test(entry) ? undefined : "must be a JavaScript or TypeScript module";
+  const manifest = parseManifest(document, (path, key) => {
+    if (path.includes("\\")) return 'must separate folders with "/"';
+    const found = statOf(resolve(root, path));
+    if (key === "dir") return found?.isDirectory() ? undefined : `there is no folder ${JSON.stringify(path)}`;
+    if (!found?.isFile()) return `there is no file ${JSON.stringify(path)}`;
+    // Express's own generator starts an app from `bin/www`.
+    return /\.[cm]?[jt]sx?$|(?:^|\/)[^./]+$/.test(path)
+      ? undefined
+      : "must be a JavaScript or TypeScript module";
   });
   return { root, manifest };
 }
 
-function isFile(path: string): boolean {
+export function statOf(path: string): Stats | undefined {
   try {
-    return statSync(path).isFile();
+    return statSync(path);
   } catch {
-    return false;
+    return undefined;
   }
 }

@@ -1,4 +1,5 @@
 import { LRUCache } from "lru-cache";
+import { contractOf } from "../model/artifact.ts";
 import { LoamsError, messageOf } from "../model/errors.ts";
 import type { Logger } from "../model/log.ts";
 import { keyOnRunner, onEachRunner, type Revision } from "../model/revision.ts";
@@ -130,6 +131,11 @@ export class Provisioner {
         );
       }
       const artifact = await this.#store.artifacts.get(revision.org, revision.version);
+      if (contractOf(artifact.index) !== revision.contract)
+        throw new LoamsError(
+          "VALIDATION_ERROR",
+          `its artifact is not of the contract "${revision.contract}"`,
+        );
       if (this.#undeployed.has(keyOnRunner(revision)))
         throw new LoamsError("UNAVAILABLE", "it has been undeployed");
       await runner.deploy(revision, artifact);

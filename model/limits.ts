@@ -9,8 +9,13 @@ export const LIMITS = {
   varLength: 32 * KIB,
   networkRules: 256,
   hosts: 100,
+  /** Of a `fetch` function. */
   artifactBytes: 64 * MIB,
   artifactFiles: 1000,
+  /** Of an `http-port` app or a `static` site, and then what its files may come to. */
+  appArtifactBytes: 256 * MIB,
+  appBytes: 1024 * MIB,
+  appFiles: 200_000,
   controlBodyBytes: 8 * MIB,
   buildLogLength: 64 * KIB,
   headerBytes: 64 * KIB,

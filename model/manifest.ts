@@ -1,9 +1,19 @@
 import { z } from "zod";
+import { AppProtocol, Command, PinnedImage } from "./app.ts";
 import { LIMITS } from "./limits.ts";
 import { type Environment, hostLabelProblems, Name } from "./names.ts";
 import { HostName } from "./network.ts";
 import { invalid, type Problem, plainWording, problemsOf, table, unknown } from "./problems.ts";
-import { DEFAULT_LIMITS, LambdaSettings, LIMIT_FIELDS, Network, type Settings, Vars } from "./settings.ts";
+import {
+  Contract,
+  DEFAULT_LIMITS,
+  KnativeSettings,
+  LambdaSettings,
+  LIMIT_FIELDS,
+  Network,
+  type Settings,
+  Vars,
+} from "./settings.ts";
 
 export const MANIFEST_FILE = "loams.toml";
 
@@ -14,30 +24,55 @@ function unavailable(...keys: string[]): Map<string, string> {
 }
 
 const OVERRIDABLE = {
-  runner: Name.optional().describe('Where it runs: "supervisor" (the default), "lambda" or "process"'),
+  runner: Name.optional().describe(
+    'Where it runs: "supervisor" (the default), "lambda", "knative" or "process"',
+  ),
   burst: z
     .union([Name, z.literal(false)], 'must be a runner, such as "lambda", or false')
     .optional()
     .describe("The runner that takes the calls for which its own has no room"),
   lambda: LambdaSettings.optional(),
+  knative: KnativeSettings.optional(),
   limits: table(LIMIT_FIELDS).partial().optional(),
   network: Network.optional(),
   vars: Vars.optional().describe("Strings that the function reads as env.NAME"),
 };
 
+const Path = z.string().min(1).max(1024);
+
+/** The keys that say what a function is made of, and the contracts that each belongs to. */
+const SOURCE_KEYS: Record<string, readonly Contract[]> = {
+  entry: ["fetch", "http-port"],
+  command: ["http-port"],
+  image: ["http-port"],
+  protocol: ["http-port"],
+  dir: ["http-port", "static"],
+  spa: ["static"],
+};
+
 const FunctionManifest = table(
   {
-    entry: z.string().min(1).max(1024).describe("The module whose default export has a fetch method"),
     contract: z
-      .literal("fetch", `must be "fetch"; any other contract ${UNAVAILABLE}`)
+      .enum(Contract.options, `must be "fetch", "http-port" or "static"; any other contract ${UNAVAILABLE}`)
       .default("fetch")
       .describe("How the function is called"),
+    entry: Path.optional().describe(
+      "The module whose default export has a fetch method, or a Node app's main file",
+    ),
+    command: Command.optional().describe("The program that listens on $PORT, and its arguments"),
+    image: PinnedImage.optional().describe("The image that Knative runs"),
+    protocol: AppProtocol.optional().describe(
+      'What an app speaks on its port: "http1" (the default) or "h2c"',
+    ),
+    dir: Path.optional().describe("A static site's folder, or an app's if that is not the project's"),
+    spa: z.boolean().optional().describe("Whether a page that the site lacks gets its index.html"),
     public: z.boolean().default(true).describe("Whether the function has URLs"),
     hosts: z.array(HostName).max(LIMITS.hosts).default([]).describe("Further host names in production"),
     ...OVERRIDABLE,
   },
-  unavailable("secrets", "kv", "buckets", "durable", "command", "image", "dir", "input", "output"),
+  unavailable("secrets", "kv", "buckets", "durable", "input", "output"),
 );
+export type FunctionManifest = z.infer<typeof FunctionManifest>;
 
 const Overrides = table({ functions: z.record(Name, table(OVERRIDABLE)).default({}) });
 
@@ -59,15 +94,14 @@ const anyTable = z.record(z.string(), z.unknown()).catch({});
 /** What can be made out of a manifest that may be wrong elsewhere, so that all problems show at once. */
 const Outline = z.object({
   project: z.string().catch(""),
-  functions: z.record(z.string(), z.object({ entry: z.string() }).catch({ entry: "" })).catch({}),
+  functions: z.record(z.string(), anyTable).catch({}),
   environments: z.record(z.string(), z.object({ functions: anyTable }).catch({ functions: {} })).catch({}),
 });
 
-/** `entryProblem` says what is wrong with a function's source file, if anything. */
-export function parseManifest(
-  document: Record<string, unknown>,
-  entryProblem: (entry: string) => string | undefined,
-): Manifest {
+/** Says what is wrong with the file or folder that a key names, if anything. */
+type PathProblem = (path: string, key: "entry" | "dir") => string | undefined;
+
+export function parseManifest(document: Record<string, unknown>, pathProblem: PathProblem): Manifest {
   const result = Manifest.safeParse(document, { error: plainWording });
   const problems: Problem[] = result.success ? [] : problemsOf(result.error);
 
@@ -76,9 +110,9 @@ export function parseManifest(
   for (const { fn, cause } of hostLabelProblems(project, names)) {
     problems.push({ path: ["functions", fn], cause });
   }
-  for (const [name, { entry }] of Object.entries(functions)) {
-    const cause = entry === "" ? undefined : entryProblem(entry);
-    if (cause) problems.push({ path: ["functions", name, "entry"], cause });
+  for (const [name, keys] of Object.entries(functions)) {
+    for (const [key, cause] of sourceProblems(keys, pathProblem))
+      if (cause) problems.push({ path: ["functions", name, key], cause });
   }
   for (const [environment, overrides] of Object.entries(environments)) {
     for (const name of Object.keys(overrides.functions).filter((it) => !Object.hasOwn(functions, it))) {
@@ -91,18 +125,43 @@ export function parseManifest(
   return result.data;
 }
 
-/** An environment's `vars` and `limits` override key by key; its other keys replace. */
+function* sourceProblems(
+  keys: Record<string, unknown>,
+  pathProblem: PathProblem,
+): Generator<[key: string, cause: string | undefined]> {
+  const contract = Contract.safeParse(keys.contract ?? "fetch").data;
+  if (!contract) return;
+  const has = (key: string): boolean => keys[key] !== undefined;
+  const misplaced = Object.entries(SOURCE_KEYS).filter(([key, its]) => has(key) && !its.includes(contract));
+  for (const [key, its] of misplaced)
+    yield [key, `needs contract = ${its.map((it) => `"${it}"`).join(" or ")}`];
+  if (misplaced.length > 0) return;
+
+  if (contract === "fetch" && !has("entry")) yield ["entry", "is required"];
+  if (contract === "static" && !has("dir")) yield ["dir", "is required"];
+  if (contract === "http-port" && !["entry", "command", "image"].some(has))
+    yield ["entry", "is required, unless there is a command or an image"];
+  if (has("entry") && has("command")) yield ["command", "can't stand beside entry; keep one"];
+  for (const key of ["entry", "dir"] as const) {
+    const path = keys[key];
+    if (typeof path === "string" && path !== "") yield [key, pathProblem(path, key)];
+  }
+}
+
+/** An environment's `vars`, `limits` and `knative` override key by key; its other keys replace. */
 export function settingsOf(manifest: Manifest, name: string, environment: Environment): Settings {
   const base = manifest.functions[name];
   const override = manifest.environments[environment]?.functions[name];
   const runner = override?.runner ?? base?.runner ?? "supervisor";
   const burst = override?.burst ?? base?.burst;
   const lambda = override?.lambda ?? base?.lambda;
+  const knative = { ...base?.knative, ...override?.knative };
   return {
     runner,
     // A function that runs on its burst runner anyway has nowhere further to go.
     ...(burst && burst !== runner && { burst }),
     ...(lambda && { lambda }),
+    ...(Object.keys(knative).length > 0 && { knative }),
     limits: { ...DEFAULT_LIMITS, ...base?.limits, ...override?.limits },
     network: override?.network ?? base?.network ?? { allow: [] },
     vars: { ...base?.vars, ...override?.vars },

@@ -9,6 +9,9 @@ const DAY_MS = 86_400_000;
 export const Contract = z.enum(["fetch", "http-port", "static"]);
 export type Contract = z.infer<typeof Contract>;
 
+/** The label that tells an isolate from a whole process in metrics and on pods. */
+export const TIER: Record<Contract, string> = { fetch: "T0", "http-port": "T2", static: "static" };
+
 export const LIMIT_FIELDS = {
   cpu_ms: z.int().min(1).max(DAY_MS).describe("CPU time that one call may use"),
   wall_ms: z.int().min(1).max(DAY_MS).describe("Time that one call may take, waitUntil work included"),
@@ -22,7 +25,7 @@ export type Limits = z.infer<typeof Limits>;
 export const DEFAULT_LIMITS: Limits = { cpu_ms: 30_000, wall_ms: 300_000, memory_mb: 512, concurrency: 1000 };
 
 export const Network = table({
-  allow: z.array(NetworkRule).max(LIMITS.networkRules).describe("Hosts that fetch may reach"),
+  allow: z.array(NetworkRule).max(LIMITS.networkRules).describe("What the function may reach"),
 });
 
 export const Vars = z
@@ -52,6 +55,16 @@ export const LambdaSettings = table({
     .describe("Memory on Lambda, which also buys CPU: one vCPU at 1,769"),
 });
 
+export const KnativeSettings = table({
+  min_instances: z
+    .int()
+    .min(0)
+    .max(1000)
+    .describe("Pods that stay while the revision is served; the default is 0"),
+  max_instances: z.int().min(1).max(1000).describe("The most pods"),
+  concurrency: z.int().min(1).max(1000).describe("Calls at once in one pod"),
+}).partial();
+
 /** How a function runs in one environment, with defaults and overrides resolved. */
 export const Settings = table({
   runner: Name,
@@ -60,5 +73,6 @@ export const Settings = table({
   network: Network,
   vars: Vars,
   lambda: LambdaSettings.optional(),
+  knative: KnativeSettings.optional(),
 });
 export type Settings = z.infer<typeof Settings>;

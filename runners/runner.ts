@@ -28,8 +28,12 @@ export interface Runner {
   close(): Promise<void>;
 }
 
+export type Protocol = "websocket" | "grpc";
+
 export interface Capabilities {
   contracts: readonly Contract[];
+  /** What it carries for each contract, beyond plain requests. The gateway refuses the rest, and says so. */
+  protocols?: Partial<Record<Contract, readonly Protocol[]>>;
   /** Whether calls use this node's processors, so that they may burst when those are saturated. */
   onNode?: boolean;
   /** Set if it takes a request only whole, and no upgrade. `name` is for messages, such as "Lambda's 6 MB". */
@@ -59,6 +63,8 @@ export interface InvocationRequest {
   body: Readable | null;
   /** Whether the client asked for a WebSocket. */
   isUpgrade?: boolean;
+  /** With an upgrade, what the client sends after a head of status 101. The other direction is the sink's `data`. */
+  frames?: Readable;
 }
 
 /** Takes `head`, any `data`, then `end`; or `fail` at any point. After `end`, `fail` or a cancel it gets nothing. */

@@ -6,6 +6,7 @@ import type { BurstObstacle } from "../model/burst.ts";
 import { STATUS_BY_CODE } from "../model/errors.ts";
 import { pathPrefix } from "../model/names.ts";
 import { keyOnRunner, onEachRunner, type Revision } from "../model/revision.ts";
+import { TIER } from "../model/settings.ts";
 import type { SiteFunction } from "../model/site.ts";
 import type { Health } from "../runners/runner.ts";
 
@@ -188,9 +189,15 @@ export class Metrics {
   }
 }
 
-/** Tier T0 is JavaScript in an isolate. */
-function functionLabels({ org, project, function: fn, version, runner }: Revision): Record<string, string> {
-  return { org, namespace: project, function: fn, version, tier: "T0", runner };
+function functionLabels({
+  org,
+  project,
+  function: fn,
+  version,
+  contract,
+  runner,
+}: Revision): Record<string, string> {
+  return { org, namespace: project, function: fn, version, tier: TIER[contract], runner };
 }
 
 /** A route is named by its path URL, however it was reached. A request for no function has empty labels. */

@@ -33,7 +33,7 @@ export function controlApi(parts: ApiParts): Api {
     security: [{ token: [] }],
   });
 
-  const [documents, uploads] = [limitTo(LIMITS.controlBodyBytes), limitTo(LIMITS.artifactBytes)];
+  const [documents, uploads] = [limitTo(LIMITS.controlBodyBytes), limitTo(LIMITS.appArtifactBytes)];
   api.use("/metrics", authenticate(parts.store));
   api.use("/v1/*", authenticate(parts.store), (c, next) =>
     (c.req.method === "PUT" ? uploads : documents)(c, next),

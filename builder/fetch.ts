@@ -1,0 +1,28 @@
+import { BUNDLE, indexWith, packArtifact } from "../model/artifact.ts";
+import { bundle } from "./bundle.ts";
+import { type Builder, describe, placeOf } from "./function-build.ts";
+
+const WORKERD_ONLY =
+  /(?<=new )(?:HTMLRewriter|WebSocketPair|EventSource)\b|(?<![\w.])caches(?=\.(?:default|open))/g;
+
+export const buildFetch: Builder = async (root, { entry = "" }) => {
+  const [workerd, node] = await Promise.all([bundle(root, entry, "workerd"), bundle(root, entry, "node")]);
+  const { inputs } = workerd;
+  if (workerd.errors.length > 0)
+    return { bytes: undefined, log: workerd.errors.map((it) => describe("error", it)), inputs };
+
+  const log = workerd.warnings.map((it) => describe("warning", it));
+  if (workerd.borrowsHono)
+    log.push("warning: hono is not installed here, so Loams's own copy is used; run `npm install`");
+
+  // A function that only workerd can run is still a function. The runners that need Node refuse it, with this reason.
+  const [obstacle] = node.errors;
+  const unsupported = obstacle ? { node: `${placeOf(obstacle)}${obstacle.text}`.slice(0, 1000) } : {};
+  const files = new Map([...workerd.files, ...(obstacle ? [] : node.files)]);
+  return {
+    bytes: packArtifact(indexWith({ unsupported }), files),
+    log,
+    lacking: [...new Set(new TextDecoder().decode(files.get(BUNDLE.node)).match(WORKERD_ONLY))],
+    inputs,
+  };
+};

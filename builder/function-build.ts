@@ -1,0 +1,28 @@
+import type { Message } from "esbuild";
+import type { FunctionManifest } from "../model/manifest.ts";
+
+const SOURCE_LINE_LENGTH = 160;
+
+export interface FunctionBuild {
+  /** The packed artifact, unless the log has errors. */
+  bytes: Uint8Array | undefined;
+  log: string[];
+  /** The absolute paths of the source files. */
+  inputs: Set<string>;
+  /** The globals that its bundle for Node names, and that only workerd has. */
+  lacking?: string[];
+}
+
+/** Builds the functions of one contract. It may throw a `LoamsError` in place of a log with one error. */
+export type Builder = (root: string, fn: FunctionManifest) => Promise<FunctionBuild>;
+
+export function placeOf({ location }: Message): string {
+  return location ? `${location.file}:${location.line}:${location.column + 1}: ` : "";
+}
+
+export function describe(kind: "error" | "warning", message: Message): string {
+  const isMissingPackage = /^Could not resolve "[^./]/.test(message.text);
+  const advice = isMissingPackage ? "; add it to package.json and run `npm install`" : "";
+  const source = message.location?.lineText.trim().slice(0, SOURCE_LINE_LENGTH);
+  return `${placeOf(message)}${kind}: ${message.text}${advice}${source ? `\n    ${source}` : ""}`;
+}
