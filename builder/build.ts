@@ -5,13 +5,14 @@ import { type FunctionManifest, MANIFEST_FILE, settingsOf } from "../model/manif
 import { parseAs } from "../model/problems.ts";
 import type { Contract } from "../model/settings.ts";
 import { type FunctionSnapshot, Snapshot } from "../model/snapshot.ts";
+import { buildApp } from "./app.ts";
 import { buildFetch } from "./fetch.ts";
 import type { Builder, FunctionBuild } from "./function-build.ts";
 import type { Project } from "./project.ts";
 
 const BUILDERS: Record<Contract, Builder> = {
   fetch: buildFetch,
-  "http-port": buildFetch,
+  "http-port": buildApp,
   static: buildFetch,
 };
 

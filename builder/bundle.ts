@@ -88,6 +88,6 @@ function portableMap(text: string): Uint8Array {
   return new TextEncoder().encode(JSON.stringify({ ...map, sources }));
 }
 
-function isBuildFailure(error: unknown): error is { errors: Message[] } {
+export function isBuildFailure(error: unknown): error is { errors: Message[] } {
   return error instanceof Error && "errors" in error && Array.isArray(error.errors);
 }

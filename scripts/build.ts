@@ -5,6 +5,7 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { type BuildOptions, build, type Plugin } from "esbuild";
 import { z } from "zod";
+import { APP_MAIN } from "../model/app.ts";
 import { BUNDLE } from "../model/artifact.ts";
 import { BOOTSTRAP } from "../model/instance-protocol.ts";
 import { Manifest } from "../model/manifest.ts";
@@ -43,6 +44,7 @@ const bundles: [source: string, name: string, options: BuildOptions][] = [
   ["workerd/runtime.ts", BOOTSTRAP.workerdRuntime, {}],
   ["node/main.ts", BOOTSTRAP.nodeMain, withRequire],
   ["node/locate-spin.ts", BOOTSTRAP.locateSpin, {}],
+  ["app/main.ts", APP_MAIN, {}],
   ["lambda/handler.ts", "layer/loams/_handler.mjs", withMiddy],
   ["lambda/rapid-client.ts", "layer/loams/rapid-client.node.js", { format: "cjs" }],
 ];
