@@ -6,6 +6,7 @@ import { type Artifact, BUNDLE } from "../../model/artifact.ts";
 import type { EgressPolicy } from "../../model/host-rules.ts";
 import { LAMBDA_LIMITS } from "../../model/lambda-protocol.ts";
 import type { LogEntry } from "../../model/log.ts";
+import { patiently, unlessAborted } from "../../model/patience.ts";
 import type { Revision } from "../../model/revision.ts";
 import { Serial } from "../../model/serial.ts";
 import { FunctionLog } from "../logs/function-log.ts";
@@ -25,7 +26,6 @@ import type { Account } from "./account.ts";
 import { statusOf, wordsOf } from "./aws-errors.ts";
 import { LambdaCall } from "./call.ts";
 import { memoryMbOf } from "./desired.ts";
-import { patiently, unlessAborted } from "./patience.ts";
 import { probe } from "./probe.ts";
 import { Version } from "./version.ts";
 

@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { LIMITS } from "../../model/limits.ts";
+import { patiently } from "../../model/patience.ts";
 import type { Stacks } from "../logs/stacks.ts";
 import { RunnerError } from "../runner.ts";
 import { isNamed } from "./aws-errors.ts";
 import { memoryMbOf } from "./desired.ts";
-import { patiently } from "./patience.ts";
 import type { Part, Version } from "./version.ts";
 
 /** Lambda gives loading 10 s, and then starts it again as part of the call. */

@@ -14,11 +14,11 @@ import {
 } from "@aws-sdk/client-lambda";
 import type { StackOutput } from "../../model/aws-names.ts";
 import { messageOf } from "../../model/errors.ts";
+import { patiently } from "../../model/patience.ts";
 import { RunnerError } from "../runner.ts";
 import { isNamed, unlessMissing } from "./aws-errors.ts";
 import type { Clients } from "./clients.ts";
 import { type Configuration, revisionIdIn } from "./desired.ts";
-import { patiently } from "./patience.ts";
 import { type Code, withStaged } from "./staging.ts";
 
 const LATEST = "$LATEST";
