@@ -1,11 +1,13 @@
 /** What a deployment must pass before anything of it is started. */
 
-import { parseHostRule, Reach, reachOf } from "../model/host-rules.ts";
+import { isIP } from "node:net";
+import { clusterServiceOf, parseHostRule, Reach, reachOf, unbracketed } from "../model/host-rules.ts";
 import { MANIFEST_FILE } from "../model/manifest.ts";
 import type { OrgPolicy } from "../model/org.ts";
 import { invalid, type Problem, unknown } from "../model/problems.ts";
 import { isGranted, type Site } from "../model/site.ts";
 import type { Snapshot } from "../model/snapshot.ts";
+import { isPublic } from "../services/egress-guard.ts";
 
 interface Surroundings {
   policy: OrgPolicy;
@@ -47,11 +49,22 @@ export function checkSite(site: Site, snapshot: Snapshot, { policy, runners, oth
 export function egressWarnings(site: Site, egress: readonly string[]): string[] {
   return site.functions.flatMap(({ revision }) =>
     revision.network.allow.flatMap((text) => {
-      const { host = "*", port = 443 } = parseHostRule(text) ?? {};
-      const isLocal = /^(?:localhost$|127\.|10\.|192\.168\.|\[::1\])/.test(host);
-      if (host.startsWith("*") || reachOf(egress, host, port) >= (isLocal ? Reach.any : Reach.public))
-        return [];
-      return `${revision.function} may not reach ${text} until the operator adds it to the org's egress policy`;
+      const rule = parseHostRule(text) ?? { host: "*", port: undefined };
+      const { host, port = 443 } = rule;
+      const isAddress = isIP(unbracketed(host)) !== 0;
+      const isPrivate = isAddress
+        ? !isPublic(unbracketed(host))
+        : host === "localhost" || clusterServiceOf(host) !== undefined;
+      const barred = `${revision.function} may not reach ${text}`;
+      if (isPrivate && rule.port === undefined && rule.bits !== 0)
+        return `${barred}: a private destination needs its port, as in "${text}:5432"`;
+      if (host.startsWith("*") || rule.bits === 0) return [];
+      if (reachOf(egress, host, port) < (isPrivate ? Reach.any : Reach.public))
+        return `${barred} until the operator adds it to the org's egress policy`;
+      // Only "*" matches the empty name.
+      if (revision.knative?.widen_hosts && !isAddress && !isPrivate && !reachOf(egress, "", port))
+        return `${barred} on Knative, which can't match names, until the org's egress policy has "*:${port}"`;
+      return [];
     }),
   );
 }

@@ -6,7 +6,7 @@ const lowerCase = z.string().max(260).toLowerCase();
 /** An entry of a function's `network.allow` or of an org's egress policy. */
 export const NetworkRule = lowerCase.refine(
   (text) => parseHostRule(text) !== undefined,
-  'must be a host ("api.example.com"), a wildcard ("*.example.com", "*") or "host:port", with no scheme or path',
+  'must be a host ("api.example.com"), a wildcard ("*.example.com", "*") or a range ("10.0.0.0/16"), with or without ":port", and with no scheme or path',
 );
 
 const HOST_NAME = "[a-z0-9-]+(?:\\.[a-z0-9-]+)*";

@@ -63,6 +63,11 @@ export const KnativeSettings = table({
     .describe("Pods that stay while the revision is served; the default is 0"),
   max_instances: z.int().min(1).max(1000).describe("The most pods"),
   concurrency: z.int().min(1).max(1000).describe("Calls at once in one pod"),
+  widen_hosts: z
+    .boolean()
+    .describe(
+      "Lets a host name in network.allow stand for any public address, as a cluster can't match names",
+    ),
 }).partial();
 
 /** How a function runs in one environment, with defaults and overrides resolved. */

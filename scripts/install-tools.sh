@@ -55,6 +55,11 @@ if [ ! -d "$tools"/conda/cfn-lint/lib/python3.12/site-packages/cfn_lint-1.58.0.d
 fi
 ln -sfn conda/cfn-lint/bin/cfn-lint "$tools/cfn-lint"
 
+from_conda_forge kubernetes kubernetes-server=1.34.3 etcd=3.4.16
+for program in etcd kube-apiserver kube-controller-manager; do
+  ln -sfn "conda/kubernetes/bin/$program" "$tools/$program"
+done
+
 # What Lambda's provided.al2023 gives an arm64 program: glibc 2.34 and GCC's two runtime libraries.
 # Debian's cross builds of those two need a newer glibc.
 from_conda_forge aarch64 --platform linux-aarch64 --no-deps \

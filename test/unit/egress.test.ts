@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { egressWarnings } from "../../control/checks.ts";
 import { mayBePrivate } from "../../model/host-rules.ts";
 import { NetworkRule } from "../../model/network.ts";
 import { isPublic, requirePublic } from "../../services/egress-guard.ts";
@@ -46,6 +47,17 @@ test.each([
   [["*.example:80"], "open", "a.example", false],
   [["a.example:80"], ["a.example:80"], "a.example", true],
   [["[0:0::1]:80"], "open", "[::1]", true],
+  [["10.0.0.0/16:80"], ["10.0.0.0/8:80"], "10.0.3.4", true],
+  [["10.0.9.9/16:80"], ["10.0.3.4:80"], "10.0.3.4", true],
+  [["10.0.0.0/16"], ["10.0.0.0/8:80"], "10.0.3.4", false],
+  [["10.0.0.0/16:80"], ["*"], "10.0.3.4", false],
+  [["[fd00::]/8:80"], "open", "[fd12::1]", true],
+  [["db.data.svc:80"], ["db.data.svc.cluster.local:80"], "db.data.svc.cluster.local", true],
+  [["db.data.svc:80"], "open", "db.other.svc", /network.allow/],
+  [["10.0.0.0/16:80"], "open", "10.1.0.0", /network.allow/],
+  [["10.0.0.0/16:80"], "open", "10.0.0.0.example", /network.allow/],
+  [["[::]/0:80"], "open", "10.0.3.4", /network.allow/],
+  [["10.0.0.0/8:80"], ["10.0.0.0/16:80"], "10.1.0.1", /egress policy/],
   [["*.example"], ["*"], "example", /network.allow/],
   [["*.example"], ["*"], "notexample", /network.allow/],
   [["a.example:81"], ["*"], "a.example", /network.allow/],
@@ -56,12 +68,27 @@ test.each([
   else expect(decide()).toBe(expected);
 });
 
-test.each(["https://a.example", "a.example/x", "a.*.example", "a.example:0", "a.example:70000", ""])(
-  "%j is no rule",
-  (text) => {
-    expect(NetworkRule.safeParse(text).success).toBe(false);
-  },
-);
+test.each([
+  ["10.0.0.0/16:5432", ["10.0.0.0/8:5432"], undefined],
+  ["203.1.0.0/16", ["*"], undefined],
+  ["a.example", ["*:443"], undefined],
+  ["172.16.0.0/16:5432", ["*"], "until the operator adds it"],
+  ["db.data.svc:5432", ["*"], "until the operator adds it"],
+  ["10.0.0.0/16", ["*"], "needs its port"],
+  ["a.example", ["a.example"], "can't match names"],
+])("%s under policy %j is warned of with %j", (rule, policy, warning) => {
+  const revision = { function: "api", network: { allow: [rule] }, knative: { widen_hosts: true } };
+  expect(egressWarnings({ functions: [{ revision }] }, policy)).toEqual(
+    warning ? [expect.stringContaining(warning)] : [],
+  );
+});
+
+test.each([
+  ...["https://a.example", "a.example/x", "a.*.example", "a.example:0", "a.example:70000", ""],
+  ...["a.example/8", "*/0", "10/8", "010.0.0.0/8", "10.0.0.0/33", "[::]/129", "10.0.0.0:80/8"],
+])("%j is no rule", (text) => {
+  expect(NetworkRule.safeParse(text).success).toBe(false);
+});
 
 test("the address that is checked is the address that is dialled", async () => {
   let hits = 0;
