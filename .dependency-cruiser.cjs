@@ -28,7 +28,7 @@ module.exports = {
       name: "no-runner-imports-another",
       severity: "error",
       from: { path: "^runners/([^/]+)/" },
-      to: { path: "^runners/[^/]+/", pathNot: "^runners/($1|resident|logs)/" },
+      to: { path: "^runners/[^/]+/", pathNot: "^runners/($1|resident|logs|wire)/" },
     },
   ],
   options: {

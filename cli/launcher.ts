@@ -3,19 +3,20 @@ import { spawn } from "node:child_process";
 import { Socket } from "node:net";
 import { pinnedNode } from "./pinned-node.ts";
 
-const NEEDED_MAJOR = 24;
+/** The gateway needs options of `node:http` and `node:http2` that came in the course of Node 24. */
+const NEEDED = "24.15";
 const LIFELINE_FD = 3;
 
 try {
   if (process.platform !== "linux")
     throw new Error("Loams runs on Linux; elsewhere use a container or WSL 2");
   const wasRelaunched = process.env.LOAMS_LAUNCHER_PID === String(process.ppid);
-  if (Number.parseInt(process.versions.node, 10) >= NEEDED_MAJOR) {
+  if (process.versions.node.localeCompare(NEEDED, "en", { numeric: true }) >= 0) {
     if (wasRelaunched) dieWithLauncher();
     else delete process.env.LOAMS_LAUNCHER_PID;
     await import("./main.ts");
   } else if (wasRelaunched) {
-    throw new Error(`LOAMS_NODE is Node ${process.versions.node}, and Loams needs ${NEEDED_MAJOR} or later`);
+    throw new Error(`LOAMS_NODE is Node ${process.versions.node}, and Loams needs ${NEEDED} or later`);
   } else {
     relaunch(process.env.LOAMS_NODE || pinnedNode());
   }

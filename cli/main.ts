@@ -37,6 +37,8 @@ function listening(usage: string, description: string): Command {
   return onData(program.command(usage).description(description))
     .option("--host <host>", "the public listener's address (default: 127.0.0.1)")
     .option("--port <port>", "the public listener's port; 0 picks a free one (default: 8787)")
+    .option("--tls-cert <file>", "the public listener's certificate chain, in PEM")
+    .option("--tls-key <file>", "its key")
     .option("--admin-host <host>", "the control API's address (default: 127.0.0.1)")
     .option("--admin-port <port>", "the control API's port (default: 8788)")
     .option("--services-port <port>", "the port that remote runners call back on (default: 8789)")

@@ -1,21 +1,16 @@
-/** The public listener: routes a request to a function and hands it to the pipeline. */
+/** Routes a request on the public listener to a function and hands it to the pipeline. */
 import { randomUUID } from "node:crypto";
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
-import { hasBody, headerValue } from "../model/headers.ts";
-import { LIMITS } from "../model/limits.ts";
+import { headerValue } from "../model/headers.ts";
 import type { Logger } from "../model/log.ts";
 import type { SiteFunction } from "../model/site.ts";
 import type { Invocation } from "../runners/runner.ts";
 import { forCaller } from "./failures.ts";
-import { HttpReply } from "./http-reply.ts";
-import { bodyOf, headersOf, hostnameOf, schemeOf, tooLarge } from "./http-request.ts";
+import { HttpReply } from "./http/reply.ts";
+import { bodyOf, headersOf, hostnameOf, schemeOf, tooLarge } from "./http/request.ts";
+import type { OnRequest } from "./http/visitor.ts";
 import type { Pipeline } from "./pipeline.ts";
 import type { Routes } from "./routes.ts";
 
-/** Longer than the 60 s of the common load balancers, so that it is they who close an idle connection. */
-const KEEP_ALIVE_MS = 65_000;
-/** How long an upload is read and dropped after its answer, so that the client gets to see that answer. */
-const DISCARD_MS = 5000;
 /** nginx's status for a client that hung up. It is only counted, never sent. */
 export const HUNG_UP = 499;
 const TRIGGER = { type: "http" };
@@ -39,14 +34,14 @@ interface HttpTriggerOptions {
   logger: Logger;
 }
 
-export function httpTrigger(options: HttpTriggerOptions): Server {
+export function httpTrigger(options: HttpTriggerOptions): OnRequest {
   const { routes, pipeline, trustsProxy, mostBodyBytes } = options;
-  const isClosing = (): boolean => !server.listening;
 
-  function handle(request: IncomingMessage, response: ServerResponse): void {
+  return (request, outlet) => {
+    const { method, frames, isGrpc = false } = request;
     const invocationId = randomUUID();
     const startedAt = performance.now();
-    const reply = new HttpReply(response, invocationId, isClosing);
+    const reply = new HttpReply(outlet, invocationId, isGrpc);
     let fn: SiteFunction | undefined;
     let call: Pick<Invocation, "resume" | "cancel"> | undefined;
     let requestBytes = 0;
@@ -58,10 +53,8 @@ export function httpTrigger(options: HttpTriggerOptions): Server {
       reply.fail(tooLarge(mostBodyBytes, true));
       return false;
     };
-    response.on("drain", () => call?.resume());
-    response.on("close", () => {
-      if (!response.writableEnded) call?.cancel();
-      if (!request.complete) discardRest(request);
+    const onClose = (isCutShort: boolean): void => {
+      if (isCutShort) call?.cancel();
       const seconds = (performance.now() - startedAt) / 1000;
       options.onVisit({
         fn,
@@ -70,10 +63,11 @@ export function httpTrigger(options: HttpTriggerOptions): Server {
         responseBytes: reply.bytes,
         seconds,
       });
-    });
+    };
+    outlet.watch(() => call?.resume(), onClose);
 
     try {
-      const route = routes.resolve(hostnameOf(request), request.url ?? "");
+      const route = routes.resolve(hostnameOf(request), request.target);
       const { prefix, target } = route;
       const isSharedOrigin = prefix !== "" && options.hasSeveralOrgs();
       fn = route.fn;
@@ -81,34 +75,17 @@ export function httpTrigger(options: HttpTriggerOptions): Server {
       if (Number(request.headers["content-length"]) > mostBodyBytes) throw tooLarge(mostBodyBytes, false);
 
       const headers = headersOf(request, { trustsProxy, prefix, isSharedOrigin });
-      const body = hasBody(request.headers) ? bodyOf(request, mayPass) : null;
+      const body = request.body && bodyOf(request.body, mayPass);
       const traceparent = headerValue(headers, "traceparent") ?? null;
-      const isUpgrade = request.headers.upgrade?.toLowerCase() === "websocket";
+      const scheme = schemeOf(request, trustsProxy);
       call = pipeline.invoke(
         fn,
         { invocationId, trigger: TRIGGER, caller: null, lineage: [], traceparent },
-        {
-          method: request.method ?? "GET",
-          scheme: schemeOf(request, trustsProxy),
-          target,
-          headers,
-          body,
-          isUpgrade,
-        },
+        { method, scheme, target, headers, body, isUpgrade: frames !== undefined, frames, isGrpc },
         reply,
       );
     } catch (error) {
       reply.fail(forCaller(error, invocationId, options.logger));
     }
-  }
-
-  // An upload may take as long as the function's wall_ms allows, so Node's own limit on it is off.
-  const limits = { requestTimeout: 0, headersTimeout: 30_000, maxHeaderSize: LIMITS.headerBytes };
-  const server = createServer({ ...limits, keepAliveTimeout: KEEP_ALIVE_MS }, handle);
-  return server;
-}
-
-function discardRest(request: IncomingMessage): void {
-  request.unpipe().resume();
-  setTimeout(() => request.complete || request.socket.destroy(), DISCARD_MS).unref();
+  };
 }

@@ -6,6 +6,7 @@ import type { SiteFunction } from "../model/site.ts";
 import type { InvocationRequest, Settlement } from "../runners/runner.ts";
 import { type Attempts, BodyRefusal, type Places } from "./attempts.ts";
 import type { Placement } from "./placement.ts";
+import { protocolRefusal } from "./protocols.ts";
 
 /** A burst runner that must first deploy the revision goes on with that, but the call looks elsewhere. */
 const PROVISION_MS = 3000;
@@ -17,7 +18,7 @@ const OBSTACLES: Record<BurstObstacle, string> = {
   throttled: "its burst runner is throttled",
   unavailable: "its burst runner is unavailable",
   body: "its burst runner can't take this request's body",
-  upgrade: "its burst runner takes no upgrades",
+  upgrade: "its burst runner can't carry this protocol",
 };
 
 export interface Journey {
@@ -40,7 +41,9 @@ export interface Arrival {
 
 /** Rejects if no runner took the call. */
 export function travel(journey: Journey): Promise<Arrival> {
-  const { fn, request, placement } = journey;
+  const { fn, request, placement, places } = journey;
+  const refusal = protocolRefusal(request, fn.revision, places.runners.get(fn.revision.runner));
+  if (refusal) return Promise.reject(refusal);
   if (!fn.burst) return atHome(journey);
   const reason = placement.reasonToBurst(fn, request);
   return reason ? awayFirst(journey, fn.burst, reason) : homeFirst(journey, fn.burst);
@@ -88,7 +91,7 @@ async function away(
   };
   const runner = places.runners.get(revision.runner);
   if (!runner) return refuse("unavailable");
-  if (request.isUpgrade && runner.capabilities.requestLimit) return refuse("upgrade");
+  if (protocolRefusal(request, revision, runner)) return refuse("upgrade");
   const leave = placement.enterBurst(fn, revision, runner);
   if (typeof leave === "string") return refuse(leave);
 

@@ -19,6 +19,10 @@ export const LIMITS = {
   controlBodyBytes: 8 * MIB,
   buildLogLength: 64 * KIB,
   headerBytes: 64 * KIB,
+  headMs: 30_000,
+  /** Longer than the 60 s of the common load balancers, so that it is they who close an idle connection. */
+  idleConnectionMs: 65_000,
+  streamsPerConnection: 250,
   heldBodiesBytes: 256 * MIB,
   startCpuMs: 3000,
   startWallMs: 20_000,

@@ -36,7 +36,7 @@ export interface Capabilities {
   protocols?: Partial<Record<Contract, readonly Protocol[]>>;
   /** Whether calls use this node's processors, so that they may burst when those are saturated. */
   onNode?: boolean;
-  /** Set if it takes a request only whole, and no upgrade. `name` is for messages, such as "Lambda's 6 MB". */
+  /** Set if it takes a request only whole. `name` is for messages, such as "Lambda's 6 MB". */
   requestLimit?: { bodyBytes: number; name: string };
 }
 
@@ -65,6 +65,8 @@ export interface InvocationRequest {
   isUpgrade?: boolean;
   /** With an upgrade, what the client sends after a head of status 101. The other direction is the sink's `data`. */
   frames?: Readable;
+  /** Whether it is a gRPC call, which needs HTTP/2 all the way. */
+  isGrpc?: boolean;
 }
 
 /** Takes `head`, any `data`, then `end`; or `fail` at any point. After `end`, `fail` or a cancel it gets nothing. */

@@ -24,6 +24,8 @@ const FIELDS = {
   services_port: Port,
   domain: HostName,
   public_url: HttpUrl,
+  tls_cert: Text,
+  tls_key: Text,
   trust_proxy: z.boolean(),
   max_body_mb: z.int().min(1),
   sandbox: z.enum(["bubblewrap", "runsc"]),
@@ -110,9 +112,8 @@ export function loadConfig({ flags, env, file = env.LOAMS_CONFIG || undefined, d
 function layerOfFile(file: string): Layer {
   const layer = parseAs(Layer, parseToml(read(file), file), file);
   const beside = (path: string): string => resolve(dirname(file), path);
-  if (layer.data) layer.data = beside(layer.data);
-  if (layer.meter_socket) layer.meter_socket = beside(layer.meter_socket);
-  if (layer.lambda_node) layer.lambda_node = beside(layer.lambda_node);
+  for (const key of ["data", "meter_socket", "lambda_node", "tls_cert", "tls_key"] as const)
+    if (layer[key]) layer[key] = beside(layer[key]);
   for (const runner of Object.values(layer.runners ?? {})) runner.module = beside(runner.module);
   return layer;
 }

@@ -1,10 +1,12 @@
 import { once } from "node:events";
-import type { Server } from "node:http";
-import { isIPv6 } from "node:net";
+import type { Server as HttpServer } from "node:http";
+import { isIPv6, type Server as NetServer } from "node:net";
 import { LoamsError, systemCodeOf } from "../model/errors.ts";
 
 /** How long what has been written may take to leave, once the server has nothing more to say. */
 const FLUSH_MS = 2000;
+
+type Server = NetServer & Pick<HttpServer, "closeIdleConnections" | "closeAllConnections">;
 
 export interface Listener {
   url: string;
@@ -14,7 +16,13 @@ export interface Listener {
 }
 
 /** `flag` is what the user can change if the port is taken. */
-export async function listen(server: Server, host: string, port: number, flag: string): Promise<Listener> {
+export async function listen(
+  server: Server,
+  host: string,
+  port: number,
+  flag: string,
+  scheme = "http",
+): Promise<Listener> {
   await once(server.listen({ host, port, backlog: 4096 }), "listening").catch((error) => {
     const code = systemCodeOf(error);
     throw code === "EADDRINUSE"
@@ -31,7 +39,7 @@ export async function listen(server: Server, host: string, port: number, flag: s
   server.on("error", () => {});
   const stopAccepting = (): void => void (server.listening && server.close());
   return {
-    url: `http://${isIPv6(reachableHost) ? `[${reachableHost}]` : reachableHost}:${typeof address === "object" ? address?.port : port}`,
+    url: `${scheme}://${isIPv6(reachableHost) ? `[${reachableHost}]` : reachableHost}:${typeof address === "object" ? address?.port : port}`,
     stopAccepting,
     async close() {
       stopAccepting();

@@ -8,6 +8,7 @@ import { AwsSetup } from "../control/aws-setup.ts";
 import { egressWarnings } from "../control/checks.ts";
 import { Provisioner } from "../control/provisioner.ts";
 import { Rollout } from "../control/rollout.ts";
+import { PublicServer } from "../gateway/http/public-server.ts";
 import { httpTrigger } from "../gateway/http-trigger.ts";
 import type { Outcome } from "../gateway/outcome.ts";
 import { Routes } from "../gateway/routes.ts";
@@ -22,6 +23,7 @@ import { type DoorOptions, openDoor } from "../services/door.ts";
 import { resolverByOrg, systemResolver } from "../services/resolver.ts";
 import { openStore } from "../store/store.ts";
 import { wireCalls } from "./calls.ts";
+import { followCertificate, readCertificate } from "./certificate.ts";
 import type { Config } from "./config.ts";
 import { announce, ensureOperator, retract } from "./data-folder.ts";
 import { openLambdaAccounts } from "./lambda.ts";
@@ -128,16 +130,19 @@ async function assemble(
   const collector = setInterval(() => void rollout.collectArtifacts(), COLLECT_EVERY_MS);
   parts.defer(() => clearInterval(collector));
 
-  const gateway = httpTrigger({
+  const trigger = httpTrigger({
     ...{ routes, pipeline, logger },
     hasSeveralOrgs: () => store.orgs.count > 1,
     trustsProxy: config.trust_proxy,
     mostBodyBytes: config.max_body_mb * MIB,
     onVisit: (visit) => observers.metrics.addVisit(visit),
   });
+  const certificate = readCertificate(config);
+  const gateway = new PublicServer(trigger, certificate);
+  parts.defer(followCertificate(config, (renewed) => gateway.setCertificate(renewed), logger));
   // Room for idle connections beside those with a call, but not for all descriptors.
   gateway.maxConnections = Math.floor(capacity * 1.5);
-  const publicSide = await keep(listen(gateway, config.host, config.port, "--port"));
+  const publicSide = await keep(listen(gateway, config.host, config.port, "--port", certificate && "https"));
 
   const api = controlApi({
     ...{ version: VERSION, store, rollout, logger },

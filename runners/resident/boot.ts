@@ -7,8 +7,8 @@ import type { Revision } from "../../model/revision.ts";
 import type { Exit, Sandbox } from "../../sandbox/sandbox.ts";
 import type { Stacks } from "../logs/stacks.ts";
 import { RunnerError } from "../runner.ts";
-import { Connections } from "./connections.ts";
 import type { Code, Engine, ResidentHost } from "./engine.ts";
+import { type Line, lineToBootstrap } from "./line.ts";
 import { Output } from "./output.ts";
 import { locateSpin } from "./spin.ts";
 
@@ -28,7 +28,7 @@ export interface BootSpec {
 export interface Booted {
   sandbox: Sandbox;
   output: Output;
-  connections: Connections;
+  line: Line;
 }
 
 /** The code did not load. `cpuUsec` is what the attempt used. */
@@ -62,16 +62,16 @@ export async function boot(spec: BootSpec): Promise<Booted> {
   }, LOOK_EVERY_MS);
 
   const answering = output.listening.then(async () => {
-    const connections = new Connections(await sandbox.claimListener());
-    void sandbox.exited.then(() => connections.close());
-    await Promise.all([connections.probe(), rm(configPath)]);
-    return connections;
+    const line = lineToBootstrap(await sandbox.claimListener());
+    void sandbox.exited.then(() => line.close());
+    await Promise.all([line.probe(), rm(configPath)]);
+    return line;
   });
   // An instance whose listener fails is usually on its way out, and is left to say why.
   const failing = answering.catch(() => void setTimeout(() => sandbox.kill(), LOOK_EVERY_MS));
-  const connections = await Promise.race([failing, sandbox.exited.then(() => undefined)]);
+  const line = await Promise.race([failing, sandbox.exited.then(() => undefined)]);
   clearInterval(timer);
-  if (connections && !passed) return { sandbox, output, connections };
+  if (line && !passed) return { sandbox, output, line };
 
   const exit = await sandbox.exited;
   if (ranOutOfMemory(exit, output)) passed = "memory";

@@ -1,4 +1,4 @@
-import type { Client } from "undici";
+import type { HeaderLines } from "../../model/headers.ts";
 import type { Usage } from "../../model/usage.ts";
 import {
   type Invocation,
@@ -8,13 +8,13 @@ import {
   RunnerError,
   type Settlement,
 } from "../runner.ts";
-import type { Connections } from "./connections.ts";
-import { Exchange, type ExchangeEvents } from "./exchange.ts";
+import { Exchange, type ExchangeEvents } from "../wire/exchange.ts";
 import { Account } from "./ledger.ts";
+import type { Line } from "./line.ts";
 
 /** What a call needs of the instance that runs it. */
 export interface Seat {
-  readonly connections: Connections;
+  readonly line: Line;
   began(call: Call): void;
   heardFrom(call: Call): void;
   /** Calls back once the thread is known to be free. If it never is, the instance stops and aborts the call. */
@@ -39,7 +39,6 @@ export class Call implements Invocation, ExchangeEvents {
   readonly #deadline: NodeJS.Timeout;
   #phase: "waiting" | "exchanging" | "working" | "lingering" | "settled" = "waiting";
   #seat: Seat | undefined;
-  #client: Client | undefined;
   #endedAt = 0;
   #hasWork = false;
   #isExpired = false;
@@ -50,7 +49,7 @@ export class Call implements Invocation, ExchangeEvents {
     this.settled = promise;
     this.#resolve = resolve;
     this.#request = request;
-    this.#exchange = new Exchange(this.id, sink, this);
+    this.#exchange = new Exchange(sink, this);
     this.#deadline = setTimeout(() => this.#expire(), Math.max(1, context.deadline - Date.now()));
   }
 
@@ -66,9 +65,8 @@ export class Call implements Invocation, ExchangeEvents {
   begin(seat: Seat): void {
     this.#phase = "exchanging";
     this.#seat = seat;
-    this.#client = seat.connections.take();
     seat.began(this);
-    this.#exchange.send(this.#client, this.#request);
+    seat.line.send(this.#exchange, this.#request, this.id);
   }
 
   resume(): void {
@@ -109,9 +107,13 @@ export class Call implements Invocation, ExchangeEvents {
     this.#seat?.heardFrom(this);
   }
 
-  onOver(isWhole: boolean): void {
-    if (this.#client) this.#seat?.connections.give(this.#client);
-    if (isWhole) this.#leaveExchange();
+  failureIn(status: number, headers: HeaderLines): RunnerError | undefined {
+    if (!this.#seat?.line.saysFailed(status, headers, this.id)) return undefined;
+    return new RunnerError("Artifact", "The function failed; `loams logs` says why", { started: true });
+  }
+
+  onOver(breakage: Error | undefined): void {
+    if (!breakage) this.#leaveExchange();
     else if (this.#phase === "exchanging") this.#seat?.doubt(() => this.#brokeOff());
   }
 

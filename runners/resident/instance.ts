@@ -6,9 +6,9 @@ import type { Exit, Sandbox } from "../../sandbox/sandbox.ts";
 import { RunnerError } from "../runner.ts";
 import { type Booted, ranOutOfMemory } from "./boot.ts";
 import type { Call, Seat } from "./call.ts";
-import type { Connections } from "./connections.ts";
 import { Doubts } from "./doubts.ts";
 import { Ledger, type Unowned } from "./ledger.ts";
+import type { Line } from "./line.ts";
 import { Lingering } from "./lingering.ts";
 import type { Output } from "./output.ts";
 import { Watchdog } from "./watchdog.ts";
@@ -29,7 +29,7 @@ interface InstanceOptions {
 
 /** One running sandbox and the calls in it: it counts their CPU and holds them to their limits. */
 export class Instance implements Seat {
-  readonly connections: Connections;
+  readonly line: Line;
   /** Resolves when it is gone and its calls have settled; with the fault, if it was not simply stopped. */
   readonly gone: Promise<RunnerError | undefined>;
   lastUsedAt = performance.now();
@@ -46,14 +46,14 @@ export class Instance implements Seat {
   #watch: NodeJS.Timeout | undefined;
   #isReadDue = false;
 
-  constructor({ sandbox, output, connections }: Booted, options: InstanceOptions) {
-    this.connections = connections;
+  constructor({ sandbox, output, line }: Booted, options: InstanceOptions) {
+    this.line = line;
     this.#sandbox = sandbox;
     this.#options = options;
     this.#ledger = new Ledger(sandbox.gauge.cpuUsec, options.unowned);
     this.#watchdog = new Watchdog(options.limits.cpu_ms, sandbox.gauge.cpuUsec());
     this.#doubts = new Doubts({
-      probe: () => connections.probe(),
+      probe: () => line.probe(),
       onAnswer: () => {
         this.#watchdog.probeAnswered();
         if (this.#state === "stuck") this.#state = "serving";

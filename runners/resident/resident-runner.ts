@@ -25,7 +25,11 @@ const DESCRIPTORS_PER_INSTANCE = 40;
 /** A runner whose instances are processes on this node, one for each revision in use. */
 export class ResidentRunner implements Runner {
   readonly kind: string;
-  readonly capabilities: Capabilities = { contracts: ["fetch"], onNode: true };
+  readonly capabilities: Capabilities = {
+    contracts: ["fetch"],
+    protocols: { fetch: ["websocket"] },
+    onNode: true,
+  };
   readonly #host: ResidentHost;
   readonly #engine: Engine;
   readonly #descriptors = descriptorLimit();

@@ -4,14 +4,14 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { Connections } from "../../runners/resident/connections.ts";
+import { lineToBootstrap } from "../../runners/resident/line.ts";
 import { atEnd, scratch } from "../support/cleanup.ts";
 
 test("a call on a used connection leaves without waiting a turn of the event loop", async () => {
   const path = join(scratch(), "instance.sock");
   const server = createServer((_request, response) => response.end()).listen(path);
   await once(server, "listening");
-  const connections = new Connections(path);
+  const connections = lineToBootstrap(path);
   atEnd(() => server.close());
   atEnd(() => connections.close());
   await connections.probe();

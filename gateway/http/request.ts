@@ -1,9 +1,9 @@
 /** Turns a client's request into the one that a function sees. */
-import type { IncomingMessage } from "node:http";
 import { type Readable, Transform } from "node:stream";
-import { LoamsError } from "../model/errors.ts";
-import { forwardable, type HeaderLines } from "../model/headers.ts";
-import { MIB } from "../model/limits.ts";
+import { LoamsError } from "../../model/errors.ts";
+import { forwardable, type HeaderLines } from "../../model/headers.ts";
+import { MIB } from "../../model/limits.ts";
+import type { Incoming } from "./visitor.ts";
 
 const HOST = /^([a-z0-9_.-]{0,252}[a-z0-9_-]|\[[0-9a-f:.]+\])\.?(?::\d{1,5})?$/;
 
@@ -23,24 +23,25 @@ const DROPPED = [false, true].map((trustsProxy) =>
   [[], ["cookie"]].map((more) => new Set([...REPLACED, ...(trustsProxy ? [] : FROM_A_PROXY), ...more])),
 );
 
-export function hostnameOf({ headers, url }: IncomingMessage): string {
+export function hostnameOf({ headers, target }: Incoming): string {
   const hostname = HOST.exec(headers.host?.toLowerCase() ?? "localhost")?.[1];
   if (hostname === undefined) throw new LoamsError("VALIDATION_ERROR", "The Host header is not a host");
-  if (!url?.startsWith("/"))
+  if (!target.startsWith("/"))
     throw new LoamsError("VALIDATION_ERROR", 'The request target must start with "/"');
   return hostname;
 }
 
-export function schemeOf({ headers }: IncomingMessage, trustsProxy: boolean): "http" | "https" {
-  return trustsProxy && headers["x-forwarded-proto"] === "https" ? "https" : "http";
+export function schemeOf({ headers, isEncrypted }: Incoming, trustsProxy: boolean): "http" | "https" {
+  const forwarded = trustsProxy ? headers["x-forwarded-proto"] : undefined;
+  return (forwarded === undefined ? isEncrypted : forwarded === "https") ? "https" : "http";
 }
 
 export function headersOf(
-  request: IncomingMessage,
+  request: Incoming,
   { trustsProxy, prefix, isSharedOrigin }: Forwarding,
 ): HeaderLines {
   const lines = forwardable(request.rawHeaders, DROPPED[Number(trustsProxy)]?.[Number(isSharedOrigin)]);
-  const peer = request.socket.remoteAddress ?? "unknown";
+  const peer = request.peer ?? "unknown";
   const earlier = trustsProxy ? request.headers["x-forwarded-for"] : undefined;
   lines.push("host", request.headers.host ?? "localhost");
   lines.push("x-forwarded-for", earlier ? `${earlier}, ${peer}` : peer);
@@ -55,11 +56,11 @@ export function tooLarge(mostBytes: number, started: boolean): LoamsError {
 }
 
 /** A stream of its own, which a runner may destroy while the client still has an answer coming. */
-export function bodyOf(request: IncomingMessage, mayPass: (bytes: number) => boolean): Readable {
+export function bodyOf(source: Readable, mayPass: (bytes: number) => boolean): Readable {
   const counted = new Transform({
     transform(chunk: Buffer, _encoding, done) {
       if (mayPass(chunk.length)) done(null, chunk);
     },
   });
-  return request.pipe(counted.on("error", () => {}));
+  return source.pipe(counted.on("error", () => {}));
 }

@@ -1,0 +1,38 @@
+/** How the node speaks with one running instance. */
+import type { HeaderLines } from "../../model/headers.ts";
+import { CALL_HEADER } from "../../model/instance-protocol.ts";
+import type { InvocationRequest } from "../runner.ts";
+import { forBootstrap, saysFailed } from "../wire/bootstrap.ts";
+import { Connections } from "../wire/connections.ts";
+import type { Exchange } from "../wire/exchange.ts";
+
+/** Well under the 15 s after which workerd closes an idle connection. */
+const KEEP_ALIVE_MS = 4000;
+
+export interface Line {
+  send(exchange: Exchange, request: InvocationRequest, invocationId: string): void;
+  /** Whether a response is the bootstrap's word that the function gave none. */
+  saysFailed(status: number, headers: HeaderLines, invocationId: string): boolean;
+  /** Resolves when the instance has been free to answer. */
+  probe(): Promise<void>;
+  close(): void;
+}
+
+export function lineToBootstrap(path: string): Line {
+  const connections = new Connections({ path }, KEEP_ALIVE_MS);
+  return {
+    send: (exchange, request, invocationId) =>
+      exchange.send(connections, forBootstrap(request, invocationId)),
+    saysFailed,
+    async probe() {
+      const client = connections.take();
+      try {
+        const { body } = await client.request({ method: "GET", path: "/", headers: [CALL_HEADER, "{}"] });
+        await body.dump();
+      } finally {
+        connections.give(client);
+      }
+    },
+    close: () => connections.close(),
+  };
+}

@@ -1,0 +1,33 @@
+/** How a call is put to the bootstrap of a `fetch` function, and how that says that the handler failed. */
+import { type HeaderLines, headerValue } from "../../model/headers.ts";
+import { CALL_HEADER, FAILED_HEADER, SCHEME_HEADER } from "../../model/instance-protocol.ts";
+import type { InvocationRequest } from "../runner.ts";
+
+/** What workerd's listener refuses in a target. A URL parser would have encoded each of them too. */
+const UNSAFE_IN_PATH = /["<>`\x7f-\xff]/g;
+const UNSAFE_IN_QUERY = /["<>\x7f-\xff]/g;
+
+export function forBootstrap(request: InvocationRequest, invocationId: string): InvocationRequest {
+  const headers = request.headers.concat(CALL_HEADER, `{"invocationId":${JSON.stringify(invocationId)}}`);
+  if (request.scheme !== "http") headers.push(SCHEME_HEADER, request.scheme);
+  return { ...request, target: withSafeBytes(request.target), headers };
+}
+
+/** workerd answers by itself, with a bare "Internal Server Error", when a handler can never finish. */
+export function saysFailed(status: number, headers: HeaderLines, invocationId: string): boolean {
+  if (status !== 500) return false;
+  if (headerValue(headers, FAILED_HEADER) === invocationId) return true;
+  return (
+    headerValue(headers, "content-length") === "21" && headerValue(headers, "content-type") === undefined
+  );
+}
+
+function withSafeBytes(target: string): string {
+  const encode = (byte: string): string => `%${byte.charCodeAt(0).toString(16).toUpperCase()}`;
+  const query = target.indexOf("?");
+  if (query < 0) return target.replace(UNSAFE_IN_PATH, encode);
+  return (
+    target.slice(0, query).replace(UNSAFE_IN_PATH, encode) +
+    target.slice(query).replace(UNSAFE_IN_QUERY, encode)
+  );
+}
