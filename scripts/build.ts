@@ -9,6 +9,7 @@ import { APP_MAIN } from "../model/app.ts";
 import { BUNDLE } from "../model/artifact.ts";
 import { BOOTSTRAP } from "../model/instance-protocol.ts";
 import { Manifest } from "../model/manifest.ts";
+import { PORT_SERVER } from "../model/port-server.ts";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 rmSync("dist", { recursive: true, force: true });
@@ -45,6 +46,7 @@ const bundles: [source: string, name: string, options: BuildOptions][] = [
   ["node/main.ts", BOOTSTRAP.nodeMain, withRequire],
   ["node/locate-spin.ts", BOOTSTRAP.locateSpin, {}],
   ["app/main.ts", APP_MAIN, {}],
+  ["port-server/main.ts", PORT_SERVER, {}],
   ["lambda/handler.ts", "layer/loams/_handler.mjs", withMiddy],
   ["lambda/rapid-client.ts", "layer/loams/rapid-client.node.js", { format: "cjs" }],
 ];

@@ -7,26 +7,33 @@ as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
 packages=()
 for pair in bwrap:bubblewrap runsc:runsc openssl:openssl git:git curl:curl wrk:wrk unzip:unzip \
-  qemu-aarch64-static:qemu-user-static; do
+  qemu-aarch64-static:qemu-user-static runc:runc skopeo:skopeo umoci:umoci ip:iproute2 /usr/bin/python3:python3; do
   command -v "${pair%:*}" >/dev/null || packages+=("${pair#*:}")
 done
-has_promtool() { command -v promtool >/dev/null || [ -x "$tools/promtool" ]; }
+has() { command -v "$1" >/dev/null || [ -x "$tools/$1" ]; }
 
-if [ "${#packages[@]}" -gt 0 ] || ! has_promtool; then as_root apt-get update -qq; fi
+if [ "${#packages[@]}" -gt 0 ] || ! has promtool || ! has docker-registry; then as_root apt-get update -qq; fi
 if [ "${#packages[@]}" -gt 0 ]; then
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
 fi
 
-# Only unpacked, since installing the package would start a Prometheus server.
-if ! has_promtool; then
+# Usage: unpack PACKAGE PROGRAM. For a package that would start a server if it were installed.
+unpack() (
   download="$(mktemp -d)"
   trap 'rm -rf "$download"' EXIT
   chmod 777 "$download"
+  cd "$download"
+  apt-get download -qq "$1"
+  dpkg-deb -x ./*.deb root
+  install -D "root/usr/bin/$2" "$tools/$2"
+)
+
+if ! has promtool; then
   package=prometheus
   if apt-cache show promtool >/dev/null 2>&1; then package=promtool; fi
-  (cd "$download" && apt-get download -qq "$package" && dpkg-deb -x ./*.deb root)
-  install -D "$download/root/usr/bin/promtool" "$tools/promtool"
+  unpack "$package" promtool
 fi
+if ! has docker-registry; then unpack docker-registry docker-registry; fi
 
 # Usage: from_conda_forge FOLDER ARGUMENT... The arguments are recorded last, so that an install
 # that was cut short, or a changed version, starts afresh.

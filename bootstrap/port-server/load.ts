@@ -1,0 +1,31 @@
+import { closeSync, writeSync } from "node:fs";
+import { pathToFileURL } from "node:url";
+import { LIMITS } from "../../model/limits.ts";
+import { type Handler, handlerOf } from "../invoke.ts";
+import type { Stacks } from "./stacks.ts";
+import { startWatchdog } from "./watchdog.ts";
+
+/** Kubernetes keeps the last 2,048 bytes of a failed container's output as its reason. */
+const MOST_CAUSE_LENGTH = 1000;
+
+/** Returns the function's handler, or ends the process. The last line of stderr then says where and why. */
+export async function load(bundlePath: string, stacks: Stacks): Promise<Handler> {
+  function fail(stack: string, cause: string): never {
+    const last = [stacks.origin(stack), cause.slice(0, MOST_CAUSE_LENGTH)].filter(Boolean).join(": ");
+    writeSync(2, `${stacks.rewrite(stack).slice(0, LIMITS.logLineLength)}\n${last}\n`);
+    // Node would add a line about the watchdog's inspector session.
+    closeSync(2);
+    process.exit(1);
+  }
+  function threw(error: unknown): never {
+    const [cause = ""] = String(error).split("\n");
+    return fail(error instanceof Error ? String(error.stack) : "", cause);
+  }
+
+  const stopWatchdog = startWatchdog((cause) => fail(String(new Error(cause).stack), cause));
+  process.on("uncaughtException", threw);
+  const handler = await import(pathToFileURL(bundlePath).href).then(handlerOf).catch(threw);
+  process.off("uncaughtException", threw);
+  stopWatchdog();
+  return handler;
+}

@@ -1,0 +1,14 @@
+/** What the Knative runner and the port server, which serves a `fetch` function in an image, agree on. */
+
+/** Its file, among the bootstrap's. */
+export const PORT_SERVER = "_port-server.mjs";
+
+/** The environment variable that holds a `PortServerConfig` as JSON. No var may have this name. */
+export const PORT_SERVER_ENV = "LOAMS";
+
+export interface PortServerConfig {
+  /** Which of the environment's variables are the function's vars. */
+  vars: string[];
+  allow: string[];
+  wallMs: number;
+}
