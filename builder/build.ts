@@ -9,11 +9,12 @@ import { buildApp } from "./app.ts";
 import { buildFetch } from "./fetch.ts";
 import type { Builder, FunctionBuild } from "./function-build.ts";
 import type { Project } from "./project.ts";
+import { buildSite } from "./site.ts";
 
 const BUILDERS: Record<Contract, Builder> = {
   fetch: buildFetch,
   "http-port": buildApp,
-  static: buildFetch,
+  static: buildSite,
 };
 
 /** The runners on which a `fetch` function runs in Node. */

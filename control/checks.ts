@@ -20,7 +20,7 @@ interface Surroundings {
 export function checkSite(site: Site, snapshot: Snapshot, { policy, runners, others }: Surroundings): void {
   const problems: Problem[] = [];
   const taken = new Set(others.flatMap((other) => other.functions.flatMap((fn) => fn.hosts)));
-  for (const { name, hosts, environments } of snapshot.functions) {
+  for (const { name, contract, hosts, environments } of snapshot.functions) {
     const { runner, burst, limits } = environments[site.environment];
     const report = (cause: string, ...path: string[]): void =>
       void problems.push({ path: ["functions", name, ...path], cause });
@@ -29,7 +29,7 @@ export function checkSite(site: Site, snapshot: Snapshot, { policy, runners, oth
       const needsFlag = '"process" has no sandbox, so a server offers it only with --allow-unsandboxed';
       report(name === "process" ? needsFlag : unknown("runner", name, runners), key);
     }
-    if (limits.memory_mb > policy.memory_mb) {
+    if (contract !== "static" && limits.memory_mb > policy.memory_mb) {
       report(
         `is over the ${policy.memory_mb} that the org may ask for; lower it, or ask the operator`,
         "limits",

@@ -72,7 +72,9 @@ export class Routes {
     const fn = this.#byPrefix.get(prefix);
     if (fn) {
       const rest = target.slice(prefix.length);
-      return { fn, prefix, target: rest.startsWith("/") ? rest : `/${rest}` };
+      // A site's relative links need the slash after the prefix, so it must see that there was none.
+      const isKept = rest.startsWith("/") || fn.revision.contract === "static";
+      return { fn, prefix, target: isKept ? rest : `/${rest}` };
     }
     if (this.#atRoot && project !== this.#atRoot.revision.project)
       return { fn: this.#atRoot, prefix: "", target };

@@ -6,11 +6,15 @@ import { LoamsError, messageOf } from "./errors.ts";
 import { LIMITS, MIB } from "./limits.ts";
 import { parseJsonAs, table } from "./problems.ts";
 import type { Contract } from "./settings.ts";
+import { CATALOGUE_FILE, CONTENTS_FILE, type Span, StaticSite } from "./static-site.ts";
 
 const INDEX_FILE = "artifact.json";
 
 /** A file in the one flat folder that an artifact unpacks to. */
 const FILE_NAME = /^[a-z0-9][a-z0-9._-]{0,99}$/;
+
+/** A zip's local file header, which the entry's name, an extra field and its bytes follow. */
+const ENTRY_HEAD = { bytes: 30, nameLengthAt: 26, extraLengthAt: 28 };
 
 /** The file names of the bundles. Each has a source map beside it, with `.map` added. */
 export const BUNDLE = { workerd: "workerd.mjs", node: "node.mjs" } as const;
@@ -28,7 +32,7 @@ const ArtifactIndex = table({
   /** Only for the contract `http-port`. */
   app: App.optional(),
   /** Only for the contract `static`. */
-  site: table({}).optional(),
+  site: StaticSite.optional(),
 });
 export type ArtifactIndex = z.infer<typeof ArtifactIndex>;
 
@@ -49,7 +53,10 @@ export interface Artifact {
   /** The SHA-256 of the packed bytes, which is the function's version. */
   readonly digest: string;
   readonly index: ArtifactIndex;
+  /** Views of the packed bytes. */
   readonly files: ReadonlyMap<string, Uint8Array>;
+  /** Where each file lies in the packed bytes. */
+  readonly spans: ReadonlyMap<string, Span>;
 }
 
 /** Packs an uncompressed zip whose bytes depend on the contents alone. */
@@ -71,13 +78,17 @@ function checkSize(index: ArtifactIndex, { length }: Uint8Array): void {
 
 export function unpackArtifact(bytes: Uint8Array): Artifact {
   try {
-    const files = unzip(bytes);
+    const spans = spansIn(bytes);
+    const viewOf = ({ start, length }: Span) =>
+      new Uint8Array(bytes.buffer, bytes.byteOffset + start, length);
+    const files = new Map(spans.entries().map(([name, span]) => [name, viewOf(span)]));
     const index = parseJsonAs(ArtifactIndex, new TextDecoder().decode(files.get(INDEX_FILE)), INDEX_FILE);
     files.delete(INDEX_FILE);
+    spans.delete(INDEX_FILE);
     checkSize(index, bytes);
     const missing = filesNeeded(index).find((name) => !files.has(name));
     if (missing) throw new Error(`it has no ${missing}`);
-    return { digest: sha256(bytes), index, files };
+    return { digest: sha256(bytes), index, files, spans };
   } catch (error) {
     if (error instanceof LoamsError && error.code === "PAYLOAD_TOO_LARGE") throw error;
     throw new LoamsError("VALIDATION_ERROR", `Not a Loams artifact: ${messageOf(error)}`);
@@ -86,25 +97,34 @@ export function unpackArtifact(bytes: Uint8Array): Artifact {
 
 function filesNeeded({ app, site, unsupported }: ArtifactIndex): string[] {
   if (app) return app.start ? [TREE_FILE] : [];
-  if (site) return [];
+  if (site) return [CATALOGUE_FILE, CONTENTS_FILE];
   return unsupported.node === undefined ? [BUNDLE.workerd, BUNDLE.node] : [BUNDLE.workerd];
 }
 
-/** Takes only stored entries that together fit in the archive, so nothing expands. */
-function unzip(bytes: Uint8Array): Map<string, Uint8Array> {
+/**
+ * Takes only stored entries that lie one after another, so nothing expands. fflate reads the zip's directory, but it
+ * would copy each entry and does not say where one lies, so that is taken from the entry's own head.
+ */
+function spansIn(bytes: Uint8Array): Map<string, Span> {
+  const zip = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  const spans = new Map<string, Span>();
   let count = 0;
-  let total = 0;
-  const entries = unzipSync(bytes, {
+  let at = 0;
+  unzipSync(bytes, {
     filter: ({ name, size, compression }) => {
-      count += 1;
-      total += size;
-      if (count > LIMITS.artifactFiles) throw new Error(`it has more than ${LIMITS.artifactFiles} files`);
+      if (++count > LIMITS.artifactFiles) throw new Error(`it has more than ${LIMITS.artifactFiles} files`);
       if (!FILE_NAME.test(name))
         throw new Error(`${JSON.stringify(name.slice(0, 100))} is no plain file name`);
-      if (compression !== 0 || total > bytes.length)
-        throw new Error("its entries must be stored uncompressed");
-      return true;
+      if (compression !== 0) throw new Error("its entries must be stored uncompressed");
+      const nameAt = at + ENTRY_HEAD.bytes;
+      const nameEnd = nameAt + zip.readUInt16LE(at + ENTRY_HEAD.nameLengthAt);
+      const start = nameEnd + zip.readUInt16LE(at + ENTRY_HEAD.extraLengthAt);
+      at = start + size;
+      if (zip.toString("latin1", nameAt, nameEnd) !== name || at > zip.length)
+        throw new Error("its entries must lie one after another");
+      spans.set(name, { start, length: size });
+      return false;
     },
   });
-  return new Map(Object.entries(entries));
+  return spans;
 }

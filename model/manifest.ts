@@ -14,6 +14,7 @@ import {
   type Settings,
   Vars,
 } from "./settings.ts";
+import { runnerOfSite, siteProblems } from "./static-manifest.ts";
 
 export const MANIFEST_FILE = "loams.toml";
 
@@ -113,6 +114,10 @@ export function parseManifest(document: Record<string, unknown>, pathProblem: Pa
   for (const [name, keys] of Object.entries(functions)) {
     for (const [key, cause] of sourceProblems(keys, pathProblem))
       if (cause) problems.push({ path: ["functions", name, key], cause });
+    if (keys.contract !== "static") continue;
+    problems.push(...siteProblems(["functions", name], keys));
+    for (const [environment, { functions }] of Object.entries(environments))
+      problems.push(...siteProblems(["environments", environment, "functions", name], functions[name]));
   }
   for (const [environment, overrides] of Object.entries(environments)) {
     for (const name of Object.keys(overrides.functions).filter((it) => !Object.hasOwn(functions, it))) {
@@ -152,7 +157,8 @@ function* sourceProblems(
 export function settingsOf(manifest: Manifest, name: string, environment: Environment): Settings {
   const base = manifest.functions[name];
   const override = manifest.environments[environment]?.functions[name];
-  const runner = override?.runner ?? base?.runner ?? "supervisor";
+  const named = override?.runner ?? base?.runner ?? "supervisor";
+  const runner = base?.contract === "static" ? runnerOfSite(named) : named;
   const burst = override?.burst ?? base?.burst;
   const lambda = override?.lambda ?? base?.lambda;
   const knative = { ...base?.knative, ...override?.knative };

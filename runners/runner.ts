@@ -57,7 +57,7 @@ export interface InvocationContext {
 export interface InvocationRequest {
   method: string;
   scheme: "http" | "https";
-  /** Path and query, as the client sent them. */
+  /** Path and query, as the client sent them. Only a static site's path may be empty, for a bare prefix. */
   target: string;
   headers: HeaderLines;
   body: Readable | null;

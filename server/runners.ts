@@ -5,10 +5,12 @@ import { z } from "zod";
 import type { NodeStatus } from "../model/api.ts";
 import { LoamsError, messageOf } from "../model/errors.ts";
 import { MIB } from "../model/limits.ts";
+import { STATIC_RUNNER } from "../model/static-manifest.ts";
 import { type LambdaHost, LambdaRunner } from "../runners/lambda/lambda.ts";
 import { processRunner } from "../runners/process/process.ts";
 import type { ResidentHost } from "../runners/resident/engine.ts";
 import type { Health, Runner, RunnerFactory } from "../runners/runner.ts";
+import { type StaticHost, StaticRunner } from "../runners/static/static.ts";
 import { supervisor, workerdPath } from "../runners/supervisor/supervisor.ts";
 import { memoryLimit } from "../sandbox/machine.ts";
 import { type Isolation, Sandboxes } from "../sandbox/sandboxes.ts";
@@ -26,6 +28,7 @@ const RunnerShape = z.object({
 });
 
 type Lent = Pick<ResidentHost, "openDoor" | "log" | "finished" | "logger"> &
+  Pick<StaticHost, "readArtifact"> &
   Pick<LambdaHost, "accountOf" | "egressOf" | "describe">;
 
 export interface Runners {
@@ -59,6 +62,7 @@ export async function startRunners(config: Config, sandboxes: Sandboxes, lent: L
 
   const byName = new Map([["supervisor", supervisor(host, isolation)]]);
   byName.set("lambda", new LambdaRunner({ ...lent, codeRoot }));
+  byName.set(STATIC_RUNNER, new StaticRunner({ ...lent, cacheBytes: config.static_cache_mb * MIB }));
   if (config.allow_unsandboxed) byName.set("process", processRunner(host));
   for (const [name, { module, options }] of Object.entries(config.runners)) {
     byName.set(name, await outsideRunner(name, module, { options, log: lent.log }));

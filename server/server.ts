@@ -92,6 +92,7 @@ async function assemble(
       accountOf: lambda.accountOf,
       describe: lambda.describe,
       egressOf: door.policyOf,
+      readArtifact: (artifact, span, signal) => store.artifacts.read(artifact, span, signal),
       openDoor: (revision, socketPath) => openDoor(revision, socketPath, door),
       log(revision, entry) {
         store.logs.append(revision, entry);

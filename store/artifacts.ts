@@ -3,6 +3,7 @@ import { LoamsError } from "../model/errors.ts";
 import { MIB } from "../model/limits.ts";
 import type { Org } from "../model/org.ts";
 import { Serial } from "../model/serial.ts";
+import type { Span } from "../model/static-site.ts";
 import type { Objects } from "./objects.ts";
 import type { Database } from "./tables.ts";
 
@@ -75,6 +76,15 @@ export class Artifacts {
     if (artifact?.digest === digest) return artifact;
     const problem = `The stored artifact ${digest.slice(0, 12)} is missing or damaged`;
     throw new LoamsError("CONFIGURATION_ERROR", `${problem}; upload it again with \`loams deploy --force\``);
+  }
+
+  /** A part of the packed bytes. Only `get` can check them against their digest. */
+  read(
+    artifact: { org: string; digest: string },
+    span: Span,
+    signal: AbortSignal,
+  ): AsyncIterable<Uint8Array> {
+    return this.#objects.read(artifactKey(artifact), span, signal);
   }
 
   /** Removes the org's artifacts that no deployment names and nobody has asked about since `wantedBefore`. */

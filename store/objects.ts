@@ -1,12 +1,16 @@
 import { randomUUID } from "node:crypto";
+import { createReadStream } from "node:fs";
 import { mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
+import type { Span } from "../model/static-site.ts";
 
-/** Whole objects by key. Keys are made by the server, of names and digests joined with `/`. */
+/** Objects by key. Keys are made by the server, of names and digests joined with `/`. */
 export interface Objects {
   /** Durable when it resolves. A reader sees the object whole or not at all. */
   put(key: string, bytes: Uint8Array): Promise<void>;
   get(key: string): Promise<Uint8Array>;
+  /** Exactly the bytes of a span that is not empty, as fast as they are taken. It throws if the object lacks any. */
+  read(key: string, span: Span, signal: AbortSignal): AsyncIterable<Uint8Array>;
   delete(key: string): Promise<void>;
   list(prefix: string): Promise<string[]>;
 }
@@ -27,6 +31,12 @@ export function objectsInFolder(root: string): Objects {
       await folder.sync().finally(() => folder.close());
     },
     get: (key) => readFile(join(root, key)),
+    async *read(key, { start, length }, signal) {
+      signal.throwIfAborted();
+      const stream = createReadStream(join(root, key), { start, end: start + length - 1, signal });
+      yield* stream;
+      if (stream.bytesRead < length) throw new Error(`The object ${key} ends before byte ${start + length}`);
+    },
     delete: (key) => rm(join(root, key), { force: true }),
     async list(prefix) {
       await mkdir(join(root, prefix), { recursive: true, mode: 0o700 });

@@ -5,6 +5,7 @@ import { loadProject, manifestDocument } from "../../builder/project.ts";
 import type { Activation } from "../../model/api.ts";
 import { messageOf } from "../../model/errors.ts";
 import type { Logger } from "../../model/log.ts";
+import { STATIC_RUNNER } from "../../model/static-manifest.ts";
 import { type DevHooks, startServer } from "../../server/server.ts";
 import { Client } from "../client.ts";
 import { DEV_FOLDER, operatorToken } from "../credentials.ts";
@@ -49,8 +50,10 @@ export async function dev(folder = ".", flags: ServerFlags): Promise<void> {
     ...Object.keys(config.runners),
   ];
   const stopRebuilding = await rebuildOnSave(resolve(folder), async (build) => {
-    for (const { development } of build.snapshot.functions.map((fn) => fn.environments)) {
-      if (!runners.includes(development.runner)) development.runner = "supervisor";
+    for (const { contract, environments } of build.snapshot.functions) {
+      const { development } = environments;
+      if (!runners.includes(development.runner))
+        development.runner = contract === "static" ? STATIC_RUNNER : "supervisor";
       const { runner, burst = runner } = development;
       if (burst === runner || !runners.includes(burst)) delete development.burst;
     }

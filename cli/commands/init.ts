@@ -36,7 +36,8 @@ export function init(dir = ".", { template, ...options }: Reporting & { template
   const ignores = join(folder, ".gitignore");
   if (!existsSync(ignores)) writeFileSync(ignores, LEFT_OUT.map((name) => `${name}/\n`).join(""));
 
-  const steps = "Next, in that folder:\n  npm install\n  loams dev";
+  const install = names.includes("package.json") ? "\n  npm install" : "";
+  const steps = `Next, in that folder:${install}\n  loams dev`;
   report(
     options,
     { project, template, dir: folder },
