@@ -12,6 +12,12 @@ import { BIN, has, ROOT } from "./machine.ts";
 export const FREE_PORTS = ["--port", "0", "--admin-port", "0", "--services-port", "0"];
 export const APP = readFileSync(join(ROOT, "test/fixtures/app.ts"), "utf8");
 
+/** Exports `add(a, b)`. */
+export const ADD_WASM = Buffer.from(
+  "0061736d0100000001070160027f7f017f030201000707010361646400000a09010700200020016a0b",
+  "hex",
+);
+
 let home;
 
 /** `output` grows while it runs. */

@@ -4,13 +4,7 @@ import { loadProject } from "../../builder/project.ts";
 import { unpackArtifact } from "../../model/artifact.ts";
 import { scratch, write } from "../support/cleanup.ts";
 import { get } from "../support/http.ts";
-import { project, serve } from "../support/loams.ts";
-
-/** Exports `add(a, b)`. */
-const ADD_WASM = Buffer.from(
-  "0061736d0100000001070160027f7f017f030201000707010361646400000a09010700200020016a0b",
-  "hex",
-);
+import { ADD_WASM, project, serve } from "../support/loams.ts";
 
 const SOURCE = `
   import { Hono } from "hono";

@@ -2,11 +2,15 @@
 import { randomBytes } from "node:crypto";
 import { gunzipSync } from "node:zlib";
 import { beforeAll, describe, expect, test } from "vitest";
+import { buildProject } from "../../builder/build.ts";
+import { loadProject } from "../../builder/project.ts";
+import { unpackArtifact } from "../../model/artifact.ts";
+import { revisionOf } from "../../model/revision.ts";
 import { fetchEnvOf, Images } from "../../runners/knative/images/images.ts";
-import { built } from "../conformance/contract.ts";
+import { scratch, write } from "../support/cleanup.ts";
 import { gate, get, open, upstream } from "../support/http.ts";
 import { appArtifact, NEVER } from "../support/images.ts";
-import { APP } from "../support/loams.ts";
+import { ADD_WASM, APP, project } from "../support/loams.ts";
 import { lacks } from "../support/machine.ts";
 import { IMAGE_TOOLS, startRegistry } from "../support/registry.ts";
 import { runImage } from "../support/runc.ts";
@@ -14,7 +18,16 @@ import { runImage } from "../support/runc.ts";
 /** The fixture app, which `vars` can keep from loading, so that one image serves every case. */
 const SOURCE = `if (process.env.ON_LOAD === "throw") throw new Error("no database");
 if (process.env.ON_LOAD === "spin") for (let i = 0; ; i++) globalThis.i = i;
-${APP}`;
+${APP}
+import wasm from "./add.wasm";
+routes.sum = () => new Response(String(new WebAssembly.Instance(wasm).exports.add(2, 3)));`;
+
+async function builtFrom(folder) {
+  const { snapshot, artifacts } = await buildProject(loadProject(folder));
+  const [fn] = snapshot.functions;
+  const revision = revisionOf({ org: "acme", project: "shop", environment: "development" }, fn);
+  return [revision, unpackArtifact(artifacts.get(fn.version))];
+}
 
 describe.skipIf(lacks(...IMAGE_TOOLS))("an image under runc", () => {
   let registry;
@@ -27,7 +40,9 @@ describe.skipIf(lacks(...IMAGE_TOOLS))("an image under runc", () => {
     const [node, python3] = await Promise.all([registry.nodeBase(), registry.pythonBase()]);
     const repository = `${registry.host}/loams`;
     images = new Images({ repository, baseImages: { node, python3 }, env: registry.env });
-    [revision, artifact] = await built({ source: SOURCE });
+    const folder = project("shop", { app: { source: SOURCE } });
+    write(folder, { "src/add.wasm": ADD_WASM });
+    [revision, artifact] = await builtFrom(folder);
   });
 
   async function started(itsArtifact, options) {
@@ -64,6 +79,10 @@ describe.skipIf(lacks(...IMAGE_TOOLS))("an image under runc", () => {
       expect(Object.keys(json.headers).filter((name) => name.startsWith("x-loams"))).toEqual([]);
       expect((await call("/env")).json).toEqual({ GREETING: 'a "b"\n$c', HOME: "sweet" });
       expect((await call("/globals")).text).toBe("true");
+    });
+
+    test("an imported .wasm module runs", async () => {
+      expect((await call("/sum")).text).toBe("5");
     });
 
     test("a probe is answered without the handler, and a request that is neither is told so", async () => {
@@ -159,6 +178,21 @@ describe.skipIf(lacks(...IMAGE_TOOLS))("an image under runc", () => {
       await expect(call("/buffers", {}, greedy)).rejects.toThrow();
       expect((await greedy.ended).status).toBe(137);
     });
+  });
+
+  test("a Node app that is only exported listens, with its files and its node_modules", async () => {
+    const folder = scratch({
+      "loams.toml": 'project = "shop"\n[functions.web]\ncontract = "http-port"\nentry = "server.js"\n',
+      "package.json": '{ "dependencies": { "shout": "1.0.0" } }',
+      "node_modules/shout/package.json": '{ "name": "shout", "version": "1.0.0" }',
+      "node_modules/shout/index.js": "module.exports = (text) => text.toUpperCase();",
+      "views/page.txt": "hello",
+      "server.js": `const page = require("shout")(require("fs").readFileSync("views/page.txt", "utf8"));
+        module.exports = require("http").createServer((_, response) => response.end(page + process.env.MARK));`,
+    });
+    const [, app] = await builtFrom(folder);
+    const { url } = await started(app, { env: { MARK: "!" }, reach: [] }).then(listening);
+    expect((await get(url)).text).toBe("HELLO!");
   });
 
   test("a command runs on its program's base, on port 8080, unprivileged and with only /tmp to write", async () => {

@@ -29,7 +29,7 @@ export function hostOf(text: string): string {
 /** The start of repositories' names. It may be a host alone. */
 export function parsePrefix(text: string): Repository | undefined {
   const [first = "", ...rest] = text.split("/");
-  const hasHost = /[.:A-Z]/.test(first) || first === "localhost";
+  const hasHost = /[.:]/.test(first) || first === "localhost";
   const [host, parts] = hasHost ? [hostOf(first), rest] : [DOCKER_HUB, [first, ...rest]];
   const isValid =
     HOST.test(host) && URL.canParse(`https://${host}`) && parts.every((part) => PATH_PART.test(part));

@@ -64,10 +64,11 @@ export class Remote {
     if (last) yield last;
   }
 
+  /** Some registries deny what does not exist. A real refusal comes again at the upload, and then with its code. */
   has(kind: "blobs" | "manifests", version: string): Promise<boolean> {
     const call: Call = { method: "HEAD", url: this.#url(`${kind}/${version}`), headers: ACCEPT };
     return this.#persist(async () => {
-      const { statusCode } = await this.#expect([200, 404], "what it holds", call);
+      const { statusCode } = await this.#expect([200, 401, 403, 404], "what it holds", call);
       return statusCode === 200;
     });
   }
