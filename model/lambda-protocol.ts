@@ -5,6 +5,7 @@
  * many bytes. What a function returns or logs only ever fills a frame, so it can't pass for one.
  * A version is bound to the layer that it was published with, so both ends are of one release.
  */
+import type { Start } from "./app.ts";
 import type { HeaderLines } from "./headers.ts";
 import type { EgressPolicy } from "./host-rules.ts";
 import { KIB, MIB } from "./limits.ts";
@@ -16,6 +17,8 @@ export const LAMBDA_LIMITS = {
   streamed: { bodyBytes: 200_000_000, logBytes: 4 * MIB },
   buffered: { bodyBytes: 4_500_000, logBytes: 128 * KIB },
   wallMs: 900_000,
+  /** For a function and its layers together. */
+  unzippedBytes: 250 * MIB,
 } as const;
 
 /** Also the name of the handler that answers in this way. */
@@ -24,13 +27,19 @@ export type ResponseMode = "streamed" | "buffered";
 /** Lies beside the bundle in a function's zip. Lambda's own environment holds only 4 KB. */
 export const CONFIG_FILE = "_config.json";
 
-export interface FunctionConfig {
+/** Holds an app's tree in its zip. The layer's `bootstrap` knows an app by it. */
+export const TREE_FOLDER = "_tree";
+
+export interface Config {
   revisionId: string;
-  bundle: string;
   vars: Record<string, string>;
   allow: string[];
   cpuMs: number;
 }
+
+export type FunctionConfig = Config & { bundle: string };
+export type NodeStart = Extract<Start, { entry: string }>;
+export type AppConfig = Config & NodeStart;
 
 export interface LambdaEvent {
   invocationId: string;
@@ -38,7 +47,15 @@ export interface LambdaEvent {
   remainingMs: number;
   egress: EgressPolicy;
   /** Without one the event is a probe, which only asks whether the code loads. */
-  request: { method: string; url: string; headers: HeaderLines; base64: string | null } | null;
+  request: LambdaRequest | null;
+}
+
+export interface LambdaRequest {
+  method: string;
+  /** The scheme, the `Host` and the target as sent, joined. */
+  url: string;
+  headers: HeaderLines;
+  base64: string | null;
 }
 
 export type Message =

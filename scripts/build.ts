@@ -40,6 +40,17 @@ const withMiddy: BuildOptions = {
   },
 };
 
+/** serverless-http is CommonJS too. */
+const forApps: BuildOptions = {
+  banner: {
+    js: [
+      withMiddy.banner?.js,
+      "// Holds serverless-http: see _serverless-http.LICENSE.",
+      withRequire.banner?.js,
+    ].join("\n"),
+  },
+};
+
 const bundles: [source: string, name: string, options: BuildOptions][] = [
   ["workerd/entry.ts", BOOTSTRAP.workerdEntry, { plugins: [siblings] }],
   ["workerd/runtime.ts", BOOTSTRAP.workerdRuntime, {}],
@@ -48,6 +59,7 @@ const bundles: [source: string, name: string, options: BuildOptions][] = [
   ["app/main.ts", APP_MAIN, {}],
   ["port-server/main.ts", PORT_SERVER, {}],
   ["lambda/handler.ts", "layer/loams/_handler.mjs", withMiddy],
+  ["lambda/app/handler.ts", "layer/loams/_app-handler.mjs", forApps],
   ["lambda/rapid-client.ts", "layer/loams/rapid-client.node.js", { format: "cjs" }],
 ];
 for (const [source, name, options] of bundles) {
@@ -61,6 +73,8 @@ copyFileSync("bootstrap/lambda/bootstrap", "dist/bootstrap/layer/bootstrap");
 copyFileSync(join(ric, "index.mjs"), "dist/bootstrap/layer/loams/_ric.mjs");
 for (const name of ["LICENSE", "NOTICE", "THIRD-PARTY-LICENSES"])
   copyFileSync(join(ric, name), `dist/bootstrap/layer/loams/_ric.${name}`);
+const serverlessLicence = fileURLToPath(import.meta.resolve("serverless-http/LICENSE.txt"));
+copyFileSync(serverlessLicence, "dist/bootstrap/layer/loams/_serverless-http.LICENSE");
 writeFileSync("dist/bootstrap/layer/loams/package.json", '{ "type": "commonjs" }\n');
 
 // What `loams aws init --dir` copies: the CDK app in one file, with the versions that it is tested on.

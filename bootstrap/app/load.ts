@@ -15,14 +15,18 @@ export interface Loaded {
   exported: ExportedApp | undefined;
 }
 
-/** An error on load is uncaught, as it would be without Loams. */
-export async function loadApp(entryPath: string, port: number): Promise<Loaded> {
-  const listening = new Promise<Server>((resolve) =>
+export function listeningOn(port: number): Promise<Server> {
+  return new Promise((resolve) =>
     subscribe("tracing:net.server.listen:asyncEnd", (message) => {
       const server: Server = Reflect.get(Object(message), "server");
       if (Reflect.get(Object(server.address()), "port") === port) resolve(server);
     }),
   );
+}
+
+/** An error on load is uncaught, as it would be without Loams. */
+export async function loadApp(entryPath: string, port: number): Promise<Loaded> {
+  const listening = listeningOn(port);
   process.argv.splice(1, Number.POSITIVE_INFINITY, entryPath);
   Module.runMain();
   await new Promise(setImmediate);

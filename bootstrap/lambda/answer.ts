@@ -1,3 +1,4 @@
+import type { HeaderLines } from "../../model/headers.ts";
 import {
   FRAME_HEAD_BYTES,
   frameOf,
@@ -7,6 +8,7 @@ import {
   MOST_FRAME_BYTES,
   type ResponseMode,
 } from "../../model/lambda-protocol.ts";
+import { LIMITS } from "../../model/limits.ts";
 
 /** Lets a body of the full size come in many chunks. */
 const FRAMING_BYTES = 8192;
@@ -32,6 +34,19 @@ export class Answer {
   /** Whether the response is still wanted: it has neither ended nor failed. */
   get isOpen(): boolean {
     return !this.#isAnswered;
+  }
+
+  /** How many more bytes of body it takes, at most. */
+  get room(): number {
+    return this.#bodyRoom;
+  }
+
+  /** Throws if it is one that the runner would not take. */
+  head(status: number, statusText: string, headers: HeaderLines): void {
+    if (status < 200 || status > 599) throw new RangeError(`A response can't have the status ${status}`);
+    if (Buffer.byteLength(stringify([statusText, headers])) > LIMITS.headerBytes)
+      throw new RangeError(`The response's head is over ${LIMITS.headerBytes} bytes`);
+    this.send({ type: "head", status, statusText, headers });
   }
 
   send(message: Exclude<Message, { type: "log" | "usage" }>): void {

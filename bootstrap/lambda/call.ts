@@ -1,7 +1,6 @@
 import { pairsOf } from "../../model/headers.ts";
 import { FAILED_HEADER } from "../../model/instance-protocol.ts";
-import type { LambdaEvent } from "../../model/lambda-protocol.ts";
-import { LIMITS } from "../../model/limits.ts";
+import type { LambdaRequest } from "../../model/lambda-protocol.ts";
 import { log } from "../console.ts";
 import { type Handler, invoke } from "../invoke.ts";
 import { headersOf } from "../node/response-head.ts";
@@ -10,7 +9,7 @@ import type { Answer } from "./answer.ts";
 
 interface CallSpec {
   invocationId: string;
-  request: NonNullable<LambdaEvent["request"]>;
+  request: LambdaRequest;
   handler: Handler;
   env: unknown;
   answer: Answer;
@@ -34,7 +33,7 @@ export async function runCall({ invocationId, request, handler, env, answer }: C
   while (work.length > 0) await Promise.all(work.splice(0));
 }
 
-function requestOf({ method, url, headers, base64 }: CallSpec["request"]): Request {
+function requestOf({ method, url, headers, base64 }: LambdaRequest): Request {
   const hasBody = base64 !== null && method !== "GET" && method !== "HEAD";
   return new Request(url, {
     method,
@@ -45,11 +44,7 @@ function requestOf({ method, url, headers, base64 }: CallSpec["request"]): Reque
 }
 
 async function send(response: Response, isHead: boolean, answer: Answer): Promise<void> {
-  const { status, statusText } = response;
-  const headers = headersOf(response, isHead);
-  if (Buffer.byteLength(JSON.stringify([statusText, headers])) > LIMITS.headerBytes)
-    throw new RangeError(`The response's head is over ${LIMITS.headerBytes} bytes`);
-  answer.send({ type: "head", status, statusText, headers });
+  answer.head(response.status, response.statusText, headersOf(response, isHead));
 
   const reader = response.body?.getReader();
   while (reader && !isHead && answer.isOpen) {

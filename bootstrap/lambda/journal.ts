@@ -10,19 +10,22 @@ export class Journal {
   #answer: Answer | undefined;
   /** Lines logged with no event in hand, as when the code loads. */
   #waiting: LogRecord[] = [];
+  #invocationId: string | null = null;
   #lines = 0;
 
   add(notice: Notice): void {
     if (notice[0] !== "log") return;
     const [, invocationId, level, message] = notice;
-    const record = { level, message, invocationId, line: this.#lines++ };
+    // An environment has one call at a time, so a line that names none is that call's.
+    const record = { level, message, invocationId: invocationId ?? this.#invocationId, line: this.#lines++ };
     // As JSON a message stays on its line, so it can't pass for one of Lambda's.
     process.stdout.write(`${stringify(record)}\n`);
     if (this.#answer) this.#answer.log(record);
     else if (this.#waiting.length < MOST_WAITING) this.#waiting.push(record);
   }
 
-  open(answer: Answer): void {
+  open(answer: Answer, invocationId: string | null): void {
+    this.#invocationId = invocationId;
     this.#answer = answer;
     for (const record of this.#waiting.splice(0)) answer.log(record);
   }
@@ -31,6 +34,7 @@ export class Journal {
   async close(): Promise<void> {
     if (this.#lines > 0) await new Promise((resolve) => process.stdout.write("", resolve));
     this.#answer = undefined;
+    this.#invocationId = null;
     this.#lines = 0;
   }
 }

@@ -11,7 +11,7 @@ export async function load(bundlePath: string): Promise<Handler | string> {
   try {
     return handlerOf(await Promise.race([import(bundlePath), late]));
   } catch (error) {
-    return String(error instanceof Error ? error.stack : error).slice(0, LIMITS.logLineLength);
+    return String(error instanceof Error ? error.stack : error);
   } finally {
     clearTimeout(timer);
   }

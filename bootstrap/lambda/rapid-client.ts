@@ -14,10 +14,13 @@ interface Answer {
 }
 
 let posted: Promise<unknown> | undefined;
+let isFirst = true;
 
 export async function next(): Promise<Answer> {
   await posted;
-  if (isSpoiled()) process.exit(0);
+  // Code that crashed as it loaded still takes one event, to say why.
+  if (isSpoiled() && !isFirst) process.exit(0);
+  isFirst = false;
   return send("GET", "next");
 }
 

@@ -2,11 +2,12 @@ import type { Artifact } from "../../model/artifact.ts";
 import type { Attachment } from "../../model/aws.ts";
 import type { Revision } from "../../model/revision.ts";
 import { Serial } from "../../model/serial.ts";
+import { examine, type NodeApp } from "./app.ts";
 import { type Clients, type Connection, clientsFor } from "./clients.ts";
 import { configurationOf, functionName } from "./desired.ts";
 import { ensureLayer } from "./layer.ts";
 import type { LayerNode } from "./layer-node.ts";
-import { functionZip } from "./packages.ts";
+import { functionZip, roomBeside } from "./packages.ts";
 import { sendTo } from "./transport.ts";
 import type { Target } from "./version.ts";
 import { Versions } from "./versions.ts";
@@ -28,6 +29,11 @@ export class Account {
     this.#node = node;
     this.#clients = clientsFor(connection);
     this.#versions = new Versions(this.#clients, attachment.stack, node.architecture, this.#closing.signal);
+  }
+
+  /** Rejects if the app is too large. Returns a warning if some of it may not load. */
+  async examine(revision: Revision, app: NodeApp): Promise<string | undefined> {
+    return examine(app, await roomBeside(this.#node, revision), this.#node.architecture);
   }
 
   async publish(revision: Revision, artifact: Artifact): Promise<Target> {

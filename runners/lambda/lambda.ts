@@ -3,6 +3,7 @@ import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Artifact, BUNDLE } from "../../model/artifact.ts";
+import { LoamsError } from "../../model/errors.ts";
 import type { EgressPolicy } from "../../model/host-rules.ts";
 import { LAMBDA_LIMITS } from "../../model/lambda-protocol.ts";
 import type { LogEntry } from "../../model/log.ts";
@@ -23,6 +24,7 @@ import {
   RunnerError,
 } from "../runner.ts";
 import type { Account } from "./account.ts";
+import { nodeAppIn, originIn, unfitnessOf } from "./app.ts";
 import { statusOf, wordsOf } from "./aws-errors.ts";
 import { LambdaCall } from "./call.ts";
 import { memoryMbOf } from "./desired.ts";
@@ -54,7 +56,7 @@ interface Deployed {
 export class LambdaRunner implements Runner {
   readonly kind = "lambda";
   readonly capabilities: Capabilities = {
-    contracts: ["fetch"],
+    contracts: ["fetch", "http-port"],
     requestLimit: { bodyBytes: LAMBDA_LIMITS.requestBytes, name: "Lambda's 6 MB payload" },
   };
   readonly #host: LambdaHost;
@@ -152,19 +154,23 @@ export class LambdaRunner implements Runner {
   async #publish(account: Account, revision: Revision, artifact: Artifact): Promise<Version> {
     const { signal } = this.#closing;
     signal.throwIfAborted();
+    const app = nodeAppIn(artifact);
+    const warning = app && (await unlessAborted(account.examine(revision, app), signal));
     const folder = this.#mapFolder(revision);
     const map = `${BUNDLE.node}.map`;
     await mkdir(folder, { recursive: true, mode: 0o700 });
     await writeFile(join(folder, map), artifact.files.get(map) ?? "");
     const stacks = new Stacks(folder, this.#sourceMaps);
     const log = new FunctionLog(stacks, (entry) => this.#host.log(revision, entry));
+    if (warning) log.platform(warning, "warn");
     const version = new Version(
       revision,
       await unlessAborted(account.publish(revision, artifact), signal),
       log,
     );
+    const originOf = async (stack: string) => (app ? originIn(stack, app.start) : stacks.origin(stack));
     await patiently(
-      () => probe(version, stacks, signal),
+      () => probe(version, { originOf, warning }, signal),
       (error) => statusOf(error) === 429,
       THROTTLED_MS,
       signal,
@@ -179,14 +185,16 @@ export class LambdaRunner implements Runner {
 }
 
 function refusalOf({ contract, limits }: Revision, { index }: Artifact): string | undefined {
-  if (contract !== "fetch") return `can't run the contract "${contract}"`;
+  if (contract === "static") return `can't run the contract "${contract}"`;
+  const unfit = index.app && unfitnessOf(index.app);
+  if (unfit) return unfit;
   if (index.unsupported.node) return `can't run this build: ${index.unsupported.node}`;
   if (limits.wall_ms <= LAMBDA_LIMITS.wallMs) return undefined;
   return `stops a call after ${LAMBDA_LIMITS.wallMs / 1000} s; lower limits.wall_ms to ${LAMBDA_LIMITS.wallMs}`;
 }
 
 function forAuthor(error: unknown): never {
-  if (error instanceof RunnerError) throw error;
+  if (error instanceof RunnerError || error instanceof LoamsError) throw error;
   const advice = statusOf(error) === 403 ? "; `loams doctor` checks the role" : "";
   throw new RunnerError("Provider", `AWS: ${wordsOf(error)}${advice}`, { started: false });
 }

@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { LIMITS } from "../../model/limits.ts";
 import { patiently } from "../../model/patience.ts";
-import type { Stacks } from "../logs/stacks.ts";
 import { RunnerError } from "../runner.ts";
 import { isNamed } from "./aws-errors.ts";
 import { memoryMbOf } from "./desired.ts";
@@ -12,8 +11,18 @@ const PROBE_MS = 10_000 + LIMITS.startWallMs + 5000;
 /** A version that has been idle for weeks is woken by a call, which fails. */
 const WAKE_MS = 120_000;
 
+/** What helps to explain a failure to load. */
+interface Clues {
+  originOf(stack: string): Promise<string | undefined>;
+  warning: string | undefined;
+}
+
 /** Rejects, as a node would, with why the code does not load. It leaves one environment warm. */
-export async function probe(version: Version, stacks: Stacks, closing: AbortSignal): Promise<void> {
+export async function probe(
+  version: Version,
+  { originOf, warning }: Clues,
+  closing: AbortSignal,
+): Promise<void> {
   let answer: Part | undefined;
   const attempt = (): ReturnType<Version["run"]> =>
     version.run(
@@ -44,7 +53,6 @@ export async function probe(version: Version, stacks: Stacks, closing: AbortSign
     said?.type === "unloadable"
       ? stack.split("\n", 1).join().slice(0, 1000)
       : causes[fault === undefined || fault === "lost" ? "crash" : fault];
-  throw new RunnerError("Artifact", [await stacks.origin(stack), cause].filter(Boolean).join(": "), {
-    started: false,
-  });
+  const message = [await originOf(stack), cause].filter(Boolean).join(": ");
+  throw new RunnerError("Artifact", warning ? `${message}\n${warning}` : message, { started: false });
 }

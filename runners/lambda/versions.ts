@@ -1,5 +1,5 @@
 /** The changes to one Lambda function. It takes one at a time, so the caller must not let them overlap. */
-import { hash } from "node:crypto";
+import { subtle } from "node:crypto";
 import {
   type Architecture,
   CreateFunctionCommand,
@@ -43,7 +43,10 @@ export class Versions {
   }
 
   /** Returns the number of the version with this configuration. The zip is made only if there is none yet. */
-  async ensure(configuration: Configuration, makeZip: () => Promise<Uint8Array>): Promise<string> {
+  async ensure(
+    configuration: Configuration,
+    makeZip: () => Promise<Uint8Array<ArrayBuffer>>,
+  ): Promise<string> {
     const { FunctionName, Description } = configuration;
     const versions = await this.#list(FunctionName);
     const found = versions?.find((it) => it.Description === Description);
@@ -57,7 +60,7 @@ export class Versions {
     const publish = new PublishVersionCommand({
       FunctionName,
       Description,
-      CodeSha256: hash("sha256", zip, "base64"),
+      CodeSha256: Buffer.from(await subtle.digest("SHA-256", zip)).toString("base64"),
     });
     const { Version = "" } = await this.#control.send(publish);
     await this.#succeeded(FunctionName, Version);

@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { createReadStream, existsSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { NODE_VERSION } from "../../model/pinned-node.ts";
+import { NODE_ARM64_BYTES, NODE_VERSION } from "../../model/pinned-node.ts";
 import { awsAccount, serveAttached } from "../support/aws.ts";
 import { scratch } from "../support/cleanup.ts";
 import { get, upstream } from "../support/http.ts";
@@ -49,7 +49,6 @@ test.skipIf(lacks("qemu-aarch64-static", "unzip") || !existsSync(TARBALL))(
     expect(json).toEqual(["arm64", NODE_VERSION, "2.34", "me", "ping"]);
     expect((await meter.recordOf(id)).cpu_usec).toBeGreaterThan(0);
 
-    // The local Lambda makes every file executable, and AWS does not.
     const folder = scratch();
     writeFileSync(
       join(folder, "layer.zip"),
@@ -60,6 +59,7 @@ test.skipIf(lacks("qemu-aarch64-static", "unzip") || !existsSync(TARBALL))(
       (name) => statSync(join(folder, name)).mode & 0o777,
     );
     expect(modes).toEqual([0o755, 0o755, 0o644]);
+    expect(statSync(join(folder, "loams/node")).size).toBe(NODE_ARM64_BYTES);
   },
 );
 

@@ -1,15 +1,14 @@
 import { hash } from "node:crypto";
-import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import { promisify } from "node:util";
-import { type AsyncUnzipOptions, type Unzipped, unzip } from "fflate";
+import { mkdir, mkdtemp, rm } from "node:fs/promises";
+import { join } from "node:path";
 import { z } from "zod";
+import { LAMBDA_LIMITS } from "../../../model/lambda-protocol.ts";
 import { MIB } from "../../../model/limits.ts";
 import { ApiError } from "./api-error.ts";
+import { entriesOf, unzipTo } from "./unzip.ts";
 
 const MOST_DIRECT_BYTES = 50 * MIB;
-/** For a function and its layers together. */
-export const MOST_UNZIPPED_BYTES = 250 * MIB;
+export const MOST_UNZIPPED_BYTES = LAMBDA_LIMITS.unzippedBytes;
 
 export const Code = z.object({ ZipFile: z.base64().optional(), S3Key: z.string().optional() });
 
@@ -36,24 +35,16 @@ export class Packages {
     if (ZipFile !== undefined && zip.length > MOST_DIRECT_BYTES)
       throw new ApiError("RequestEntityTooLargeException", "A zip over 50 MB must come through S3");
 
-    let unzippedBytes = 0;
-    const filter: AsyncUnzipOptions["filter"] = ({ name, originalSize }) => {
-      unzippedBytes += originalSize;
-      return unzippedBytes <= MOST_UNZIPPED_BYTES && !/\/$|(?:^|\/)\.\.(?:\/|$)/.test(name);
-    };
-    const files = await promisify<Uint8Array, AsyncUnzipOptions, Unzipped>(unzip)(zip, { filter }).catch(
-      () => {
-        throw new ApiError("InvalidParameterValueException", "Could not unzip the uploaded file");
-      },
-    );
+    const entries = await Array.fromAsync(entriesOf(zip)).catch(unreadable);
+    const unzippedBytes = entries.reduce((sum, it) => sum + it.size, 0);
     if (unzippedBytes > MOST_UNZIPPED_BYTES) throw tooLargeUnzipped();
 
     await mkdir(this.#root, { recursive: true, mode: 0o700 });
     const folder = await mkdtemp(join(this.#root, "package-"));
-    for (const [name, bytes] of Object.entries(files)) {
-      await mkdir(dirname(join(folder, name)), { recursive: true });
-      await writeFile(join(folder, name), bytes, { mode: 0o755 });
-    }
+    await unzipTo(folder, entries).catch(async () => {
+      await rm(folder, { recursive: true, force: true });
+      unreadable();
+    });
     return { folder, sha256: hash("sha256", zip, "base64"), unzippedBytes };
   }
 
@@ -71,4 +62,8 @@ export function tooLargeUnzipped(): ApiError {
     "InvalidParameterValueException",
     `Unzipped size must be smaller than ${MOST_UNZIPPED_BYTES} bytes`,
   );
+}
+
+function unreadable(): never {
+  throw new ApiError("InvalidParameterValueException", "Could not unzip the uploaded file");
 }
