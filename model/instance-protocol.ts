@@ -14,7 +14,7 @@ export const FAILED_HEADER = "x-loams-failed";
 /** On a request either way: its scheme, since both sockets speak plain HTTP. Without it, that is `http`. */
 export const SCHEME_HEADER = "x-loams-scheme";
 
-/** On the door's response when the upstream was not reached; the body says why. */
+/** On the door's response when the upstream was not reached. The body says why, or after a CONNECT its value. */
 export const UNREACHED_HEADER = "x-loams-unreached";
 
 /** Names the global symbol under which the bootstrap offers a bundle the current call's `waitUntil`. */
@@ -34,6 +34,25 @@ export const BOOTSTRAP = {
   workerdRuntime: "_workerd-runtime.mjs",
   nodeMain: "_node-main.mjs",
   locateSpin: "_locate-spin.mjs",
+} as const;
+
+/** Stands between the node and an app, in the app's sandbox. */
+export const BRIDGE = "_bridge.mjs";
+
+export interface BridgeConfig {
+  command: string[];
+  cwd: string;
+  env: Record<string, string>;
+  port: number;
+  /** What the app may reach, and on which ports. Null where it has the machine's own network. */
+  egress: { allow: string[]; ports: number[] } | null;
+}
+
+/** A connection to the bridge that starts with one of these bytes is for the bridge. Any other is for the app. */
+export const BRIDGE_ORDER = {
+  /** Answered with a byte when the app has been free to take a connection. The first one starts it. */
+  probe: 0,
+  terminate: 1,
 } as const;
 
 /** How the line starts that an instance prints once it listens. The form is workerd's. */

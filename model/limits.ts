@@ -16,6 +16,10 @@ export const LIMITS = {
   appArtifactBytes: 256 * MIB,
   appBytes: 1024 * MIB,
   appFiles: 200_000,
+  /** Processes and threads in one instance of an app. */
+  appTasks: 1024,
+  appStartCpuMs: 30_000,
+  appStartWallMs: 60_000,
   controlBodyBytes: 8 * MIB,
   buildLogLength: 64 * KIB,
   headerBytes: 64 * KIB,

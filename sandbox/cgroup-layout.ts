@@ -6,6 +6,7 @@ export interface CgroupLayout {
   unified: string | undefined;
   /** In the v1 memory hierarchy, on a machine that still has one. */
   legacyMemory: string | undefined;
+  legacyPids: string | undefined;
 }
 
 /** From the text of `/proc/self/cgroup` and `/proc/self/mountinfo`. */
@@ -26,5 +27,9 @@ export function cgroupLayout(memberships: string, mountInfo: string): CgroupLayo
     }
     return undefined;
   };
-  return { unified: find("cgroup2", ""), legacyMemory: find("cgroup", "memory") };
+  return {
+    unified: find("cgroup2", ""),
+    legacyMemory: find("cgroup", "memory"),
+    legacyPids: find("cgroup", "pids"),
+  };
 }

@@ -5,7 +5,7 @@ import type { CgroupLayout } from "./cgroup-layout.ts";
 
 const SLICE = "loams.slice";
 
-/** The cgroup of one sandbox. With v1 memory, that is a folder in each of two hierarchies. */
+/** The cgroup of one sandbox. Under v1, that is a folder in each of several hierarchies. */
 export interface Scope {
   cpu: string | undefined;
   memory: { path: string; version: 1 | 2 } | undefined;
@@ -16,24 +16,41 @@ export interface Scope {
   remove(): Promise<void>;
 }
 
+interface Controller {
+  root: string;
+  version: 1 | 2;
+}
+
 /** Makes cgroups beneath the server's own, as far as the machine allows. */
 export class Cgroups {
   readonly #unified: string | undefined;
-  readonly #memory: { root: string; version: 1 | 2 } | undefined;
+  readonly #memory: Controller | undefined;
+  readonly #pids: Controller | undefined;
 
-  private constructor(unified: string | undefined, memory: { root: string; version: 1 | 2 } | undefined) {
+  private constructor(
+    unified: string | undefined,
+    memory: Controller | undefined,
+    pids: Controller | undefined,
+  ) {
     this.#unified = unified;
     this.#memory = memory;
+    this.#pids = pids;
   }
 
   /** `ownPids` are the processes that may be moved: the server and, if it has one, its launcher. */
   static async open(layout: CgroupLayout, ownPids: number[]): Promise<Cgroups> {
     const unified = await ifWritable(layout.unified);
-    if (unified && (await delegateMemory(unified, ownPids).catch(() => false))) {
-      return new Cgroups(unified, { root: unified, version: 2 });
-    }
-    const root = await ifWritable(layout.legacyMemory);
-    return new Cgroups(unified, root === undefined ? undefined : { root, version: 1 });
+    const find = async (name: string, legacy: string | undefined): Promise<Controller | undefined> => {
+      if (unified && (await delegate(name, unified, ownPids).catch(() => false)))
+        return { root: unified, version: 2 };
+      const root = await ifWritable(legacy);
+      return root === undefined ? undefined : { root, version: 1 };
+    };
+    return new Cgroups(
+      unified,
+      await find("memory", layout.legacyMemory),
+      await find("pids", layout.legacyPids),
+    );
   }
 
   get countsCpu(): boolean {
@@ -46,16 +63,18 @@ export class Cgroups {
 
   /** The folders under which all scopes lie. */
   get slices(): string[] {
-    return [...new Set([this.#unified, this.#memory?.root])].flatMap((root) =>
+    return [...new Set([this.#unified, this.#memory?.root, this.#pids?.root])].flatMap((root) =>
       root ? join(root, SLICE) : [],
     );
   }
 
-  async create(org: string, id: string, memoryBytes: number): Promise<Scope> {
+  /** `tasks` bounds processes and threads together. */
+  async create(org: string, id: string, memoryBytes: number, tasks?: number): Promise<Scope> {
     const below = (root: string): string => join(root, SLICE, `tenant-${org}.slice`, `fn-${id}.scope`);
     const cpu = this.#unified && below(this.#unified);
     const memory = this.#memory && { path: below(this.#memory.root), version: this.#memory.version };
-    const folders = [...new Set([cpu, memory?.path])].filter((path) => path !== undefined);
+    const pids = tasks === undefined ? undefined : this.#pids && below(this.#pids.root);
+    const folders = [...new Set([cpu, memory?.path, pids])].filter((path) => path !== undefined);
     const scope: Scope = {
       cpu,
       memory,
@@ -67,6 +86,8 @@ export class Cgroups {
     };
     await Promise.all(folders.map(makeScope));
     if (memory) await limitMemory(memory.path, memory.version, memoryBytes);
+    if (pids && this.#pids?.version === 2) await enableFor(pids, "pids");
+    if (pids) await writeFile(join(pids, "pids.max"), String(tasks));
     return scope;
   }
 }
@@ -77,9 +98,7 @@ function makeScope(path: string): Promise<unknown> {
 }
 
 async function limitMemory(scope: string, version: 1 | 2, bytes: number): Promise<void> {
-  if (version === 2) {
-    for (const slice of [dirname(dirname(scope)), dirname(scope)]) await enableMemory(slice);
-  }
+  if (version === 2) await enableFor(scope, "memory");
   await writeFile(join(scope, version === 2 ? "memory.max" : "memory.limit_in_bytes"), String(bytes));
   // These files are missing where swap is not accounted.
   const [swapFile, swapLimit] =
@@ -89,25 +108,32 @@ async function limitMemory(scope: string, version: 1 | 2, bytes: number): Promis
   });
 }
 
-function enableMemory(cgroup: string): Promise<void> {
-  return writeFile(join(cgroup, "cgroup.subtree_control"), "+memory");
+async function enableFor(scope: string, controller: string): Promise<void> {
+  for (const slice of [dirname(dirname(scope)), dirname(scope)]) await enable(controller, slice);
+}
+
+function enable(controller: string, cgroup: string): Promise<void> {
+  return writeFile(join(cgroup, "cgroup.subtree_control"), `+${controller}`);
 }
 
 /**
  * Under v2 a cgroup that holds processes can't pass a controller down. So a server that has its
  * cgroup to itself moves into a leaf of it. One that shares it, with a shell for example, stays.
  */
-async function delegateMemory(own: string, ownPids: number[]): Promise<boolean> {
+async function delegate(controller: string, own: string, ownPids: number[]): Promise<boolean> {
   const words = async (file: string): Promise<string[]> =>
     (await readFile(join(own, file), "utf8")).match(/\S+/g) ?? [];
-  if (!(await words("cgroup.controllers")).includes("memory")) return false;
+  if (!(await words("cgroup.controllers")).includes(controller)) return false;
   const members = await words("cgroup.procs");
   if (members.every((pid) => ownPids.includes(Number(pid)))) {
     const leaf = join(own, "server.scope");
     await mkdir(leaf, { recursive: true });
     for (const pid of members) await writeFile(join(leaf, "cgroup.procs"), pid);
+  } else if (controller === "pids" && !(await words("cgroup.subtree_control")).includes("memory")) {
+    // The kernel would allow this one, by making the cgroup a threaded one, beneath which no scope can be entered.
+    return false;
   }
-  await enableMemory(own);
+  await enable(controller, own);
   return true;
 }
 

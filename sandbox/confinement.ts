@@ -3,6 +3,9 @@
 /** The working folder inside a sandbox. */
 export const INSIDE = "/srv";
 
+/** Where the server's own program lies inside. */
+export const PROGRAMS = "/loams";
+
 /** The descriptor on which bubblewrap is handed its seccomp filter. */
 export const FILTER_FD = 3;
 
@@ -19,23 +22,47 @@ export interface Confinement {
   env: Record<string, string>;
   /** All that the program can see of the host. */
   mounts: Mount[];
+  /** An app has child processes, `/proc`, a `/tmp` in memory, and a network that the script `network` sets up. */
+  app?: { network: string };
 }
 
-export function bubblewrapArguments({ command, env, mounts }: Confinement): string[] {
+export function bubblewrapCommand({ command, env, mounts, app }: Confinement): string[] {
+  // An app is not the first process, which would have to wait for orphans.
+  const ofAnApp = [
+    "--share-net",
+    "--proc",
+    "/proc",
+    "--remount-ro",
+    "/proc",
+    "--dev",
+    "/dev",
+    "--tmpfs",
+    "/tmp",
+  ];
+  const ofAnEngine = ["--as-pid-1", ...["/dev/null", "/dev/urandom"].flatMap((it) => ["--dev-bind", it, it])];
   return [
+    app ? ["unshare", "--map-root-user", "--net", "/bin/sh", app.network, "bwrap"] : ["bwrap"],
     ["--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"],
     ["--uid", String(NOBODY), "--gid", String(NOBODY), "--hostname", "loams"],
     // No --new-session: the sandbox has no terminal, and its process group is how it is killed.
-    ["--die-with-parent", "--as-pid-1", "--seccomp", String(FILTER_FD)],
+    ["--die-with-parent", "--seccomp", String(FILTER_FD)],
     ["--clearenv", ...Object.entries(env).flatMap((entry) => ["--setenv", ...entry])],
-    ...["/dev/null", "/dev/urandom"].map((device) => ["--dev-bind", device, device]),
+    app ? ofAnApp : ofAnEngine,
     ...mounts.map(({ from, to, writable }) => [writable ? "--bind" : "--ro-bind", from, to]),
     ["--remount-ro", "/", "--chdir", INSIDE, "--", ...command],
   ].flat();
 }
 
 /** An OCI bundle's `config.json`, whose root is an empty folder named `rootfs`. */
-export function runscConfig({ command, env, mounts }: Confinement, descriptors: number): object {
+export function runscConfig({ command, env, mounts, app }: Confinement, descriptors: number): object {
+  // gVisor's network can be set up only from inside, by its own root, who then steps down.
+  const rights = ["CAP_NET_ADMIN", "CAP_SETUID", "CAP_SETGID"];
+  const stepDown = ["setpriv", `--reuid=${NOBODY}`, `--regid=${NOBODY}`, "--clear-groups"];
+  const asRoot = {
+    args: ["/bin/sh", "/network.sh", ...stepDown, ...command],
+    user: { uid: 0, gid: 0 },
+    capabilities: { bounding: rights, effective: rights, permitted: rights },
+  };
   return {
     ociVersion: "1.0.2",
     hostname: "loams",
@@ -47,13 +74,21 @@ export function runscConfig({ command, env, mounts }: Confinement, descriptors: 
       user: { uid: NOBODY, gid: NOBODY },
       noNewPrivileges: true,
       rlimits: [{ type: "RLIMIT_NOFILE", soft: descriptors, hard: descriptors }],
+      ...(app && asRoot),
     },
-    mounts: mounts.map(({ from, to, writable }) => ({
-      type: "bind",
-      source: from,
-      destination: to,
-      options: [writable ? "rw" : "ro"],
-    })),
+    mounts: [
+      ...(app
+        ? ["/tmp", "/dev/shm"].map((destination) => ({ type: "tmpfs", destination, options: ["mode=1777"] }))
+        : []),
+      ...[...mounts, ...(app ? [{ from: app.network, to: "/network.sh" }] : [])].map(
+        ({ from, to, writable }: Mount) => ({
+          type: "bind",
+          source: from,
+          destination: to,
+          options: [writable ? "rw" : "ro"],
+        }),
+      ),
+    ],
     linux: { namespaces: ["pid", "network", "ipc", "uts", "mount"].map((type) => ({ type })) },
   };
 }

@@ -3,19 +3,22 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chmod, mkdir, mkdtemp, readdir, readFile, rm, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { Writable } from "node:stream";
 import { fileURLToPath } from "node:url";
+import { TREE_ROOT } from "../model/app.ts";
 import { sha256 } from "../model/digest.ts";
 import { INSTANCE_PATHS } from "../model/instance-protocol.ts";
+import { LIMITS } from "../model/limits.ts";
 import { cgroupLayout } from "./cgroup-layout.ts";
 import { Cgroups, type Scope } from "./cgroups.ts";
 import {
-  bubblewrapArguments,
+  bubblewrapCommand,
   type Confinement,
   FILTER_FD,
   INSIDE,
   type Mount,
+  PROGRAMS,
   runscConfig,
 } from "./confinement.ts";
 import { librariesOf } from "./libraries.ts";
@@ -23,9 +26,12 @@ import { descriptorLimit } from "./machine.ts";
 import { startReaper } from "./reaper.ts";
 import { Sandbox, WORKING_FOLDER } from "./sandbox.ts";
 import { seccompFilter } from "./seccomp.ts";
+import { systemMounts } from "./system.ts";
 
 const ENTER = fileURLToPath(import.meta.resolve("#package/sandbox/enter.sh"));
-const FILTER = seccompFilter(process.arch === "arm64" ? "arm64" : "x64");
+const NETWORK = fileURLToPath(import.meta.resolve("#package/sandbox/network.sh"));
+const ARCHITECTURE = process.arch === "arm64" ? "arm64" : "x64";
+const FILTERS = { engine: seccompFilter(ARCHITECTURE, "engine"), app: seccompFilter(ARCHITECTURE, "app") };
 
 /** A socket's whole path has 107 bytes, and those beneath the scratch folder need the rest. */
 const MOST_TMPDIR_BYTES = 48;
@@ -42,6 +48,8 @@ export interface SandboxSpec {
   /** Appears, read-only, as `code` in the working folder. */
   codeFolder: string;
   memoryBytes: number;
+  /** For an app: its files, which appear read-only as `/app`, and what it sees of the host besides the system. */
+  app?: { folder: string; hostPaths: readonly string[] } | undefined;
   /** Fills the working folder before the program starts. */
   prepare(workingFolder: string): Promise<void>;
 }
@@ -91,7 +99,7 @@ export class Sandboxes {
     this.#started += 1;
     const id = `${this.#runId}${this.#started}`;
     const folder = join(this.#scratch, String(this.#started));
-    const scope = this.cgroups.create(spec.org, id, spec.memoryBytes);
+    const scope = this.cgroups.create(spec.org, id, spec.memoryBytes, spec.app && LIMITS.appTasks);
     const command = this.#furnish(folder, id, spec);
     try {
       await Promise.allSettled([scope, command]);
@@ -116,18 +124,24 @@ export class Sandboxes {
 
     const libraries = this.#libraries.get(spec.program) ?? (await librariesOf(spec.program));
     this.#libraries.set(spec.program, libraries);
+    const { app } = spec;
+    const system = app ? await systemMounts(join(folder, "etc"), app.hostPaths) : [];
+    const program = join(PROGRAMS, basename(spec.program));
     const confinement: Confinement = {
-      command: ["/program", ...spec.args],
+      command: [program, ...spec.args],
       env: spec.env,
+      app: app && { network: NETWORK },
       mounts: [
-        ...libraries,
-        { from: spec.program, to: "/program" },
+        ...system,
+        ...libraries.filter(({ to }) => !system.some((it) => to.startsWith(`${it.to}/`))),
+        ...(app ? [{ from: app.folder, to: `/${TREE_ROOT}` }] : []),
+        { from: spec.program, to: program },
         { from: working, to: INSIDE },
         { from: spec.codeFolder, to: join(INSIDE, INSTANCE_PATHS.code) },
         { from: join(working, listenerFolder), to: join(INSIDE, listenerFolder), writable: true },
       ],
     };
-    if (spec.isolation === "bubblewrap") return ["bwrap", ...bubblewrapArguments(confinement)];
+    if (spec.isolation === "bubblewrap") return bubblewrapCommand(confinement);
 
     // runsc has no user namespace to make its user the owner. The scratch folder keeps others out.
     await chmod(join(working, listenerFolder), 0o777);
@@ -142,13 +156,14 @@ async function launch(command: string[], spec: SandboxSpec, folder: string, scop
   const child = spawn("/bin/sh", [ENTER, join(folder, "pid"), ...scope.entrances, "--", ...command], {
     detached: true,
     cwd: join(folder, WORKING_FOLDER),
-    env: spec.isolation === "none" ? spec.env : { PATH: process.env.PATH },
+    env: spec.isolation === "none" ? spec.env : { PATH: `${process.env.PATH}:/usr/sbin:/sbin` },
     stdio: ["ignore", "pipe", "pipe", spec.isolation === "bubblewrap" ? "pipe" : "ignore"],
   });
   const { pid, stdout, stderr } = child;
   if (pid === undefined || !stdout || !stderr) throw (await once(child, "error"))[0];
   const filterPipe = child.stdio[FILTER_FD];
-  if (filterPipe instanceof Writable) filterPipe.on("error", () => {}).end(FILTER);
+  if (filterPipe instanceof Writable)
+    filterPipe.on("error", () => {}).end(FILTERS[spec.app ? "app" : "engine"]);
   try {
     return new Sandbox({ child, pid, stdout, stderr, folder, scope });
   } catch (error) {

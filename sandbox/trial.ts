@@ -14,6 +14,7 @@ export async function obstacleTo(
   isolation: Isolation,
   sandboxes: Sandboxes,
   program: string,
+  as: "engine" | "app" = "engine",
 ): Promise<string | undefined> {
   try {
     const sandbox = await sandboxes.start({
@@ -21,7 +22,8 @@ export async function obstacleTo(
       org: "default",
       program,
       args: ["--version"],
-      env: {},
+      env: { PATH: "/usr/bin:/bin:/usr/sbin:/sbin" },
+      app: as === "app" ? { folder: dirname(program), hostPaths: [] } : undefined,
       codeFolder: dirname(program),
       memoryBytes: 256 * MIB,
       prepare: async () => {},
@@ -35,7 +37,7 @@ export async function obstacleTo(
     clearTimeout(timer);
     await sandbox.release();
     if (how === "status 0") return undefined;
-    return how === "status 127"
+    return how === "status 127" && as === "engine"
       ? "it is not installed"
       : complaint.trim().split("\n")[0] || `it ended with ${how}`;
   } catch (error) {

@@ -7,7 +7,7 @@ import { type BuildOptions, build, type Plugin } from "esbuild";
 import { z } from "zod";
 import { APP_MAIN } from "../model/app.ts";
 import { BUNDLE } from "../model/artifact.ts";
-import { BOOTSTRAP } from "../model/instance-protocol.ts";
+import { BOOTSTRAP, BRIDGE } from "../model/instance-protocol.ts";
 import { Manifest } from "../model/manifest.ts";
 import { PORT_SERVER } from "../model/port-server.ts";
 
@@ -51,6 +51,12 @@ const forApps: BuildOptions = {
   },
 };
 
+const withDnsPacket: BuildOptions = {
+  banner: {
+    js: `// Holds dns-packet (Copyright Mathias Buus) and @leichtgewicht/ip-codec (Copyright Martin Heidegger); MIT.\n${withRequire.banner?.js}`,
+  },
+};
+
 const bundles: [source: string, name: string, options: BuildOptions][] = [
   ["workerd/entry.ts", BOOTSTRAP.workerdEntry, { plugins: [siblings] }],
   ["workerd/runtime.ts", BOOTSTRAP.workerdRuntime, {}],
@@ -58,6 +64,7 @@ const bundles: [source: string, name: string, options: BuildOptions][] = [
   ["node/locate-spin.ts", BOOTSTRAP.locateSpin, {}],
   ["app/main.ts", APP_MAIN, {}],
   ["port-server/main.ts", PORT_SERVER, {}],
+  ["bridge/main.ts", BRIDGE, withDnsPacket],
   ["lambda/handler.ts", "layer/loams/_handler.mjs", withMiddy],
   ["lambda/app/handler.ts", "layer/loams/_app-handler.mjs", forApps],
   ["lambda/rapid-client.ts", "layer/loams/rapid-client.node.js", { format: "cjs" }],

@@ -6,7 +6,7 @@ tools="${XDG_CACHE_HOME:-$HOME/.cache}/loams/tools"
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
 packages=()
-for pair in bwrap:bubblewrap runsc:runsc openssl:openssl git:git curl:curl wrk:wrk unzip:unzip \
+for pair in bwrap:bubblewrap ip:iproute2 runsc:runsc openssl:openssl git:git curl:curl wrk:wrk unzip:unzip \
   qemu-aarch64-static:qemu-user-static runc:runc skopeo:skopeo umoci:umoci ip:iproute2 /usr/bin/python3:python3; do
   command -v "${pair%:*}" >/dev/null || packages+=("${pair#*:}")
 done

@@ -32,6 +32,8 @@ const FIELDS = {
   allow_unsandboxed: z.boolean(),
   cgroups: z.boolean(),
   memory_mb: z.int().min(32),
+  app_paths: z.array(Text.startsWith("/", "must be an absolute path")).max(64),
+  app_disk_mb: z.int().min(1),
   idle_seconds: Seconds,
   static_cache_mb: z.int().min(1),
   burst_cpu_percent: z.int().min(1).max(100),
@@ -66,6 +68,8 @@ const DEFAULTS = {
   sandbox: "bubblewrap",
   allow_unsandboxed: false,
   cgroups: true,
+  app_paths: [],
+  app_disk_mb: 20_480,
   idle_seconds: 300,
   static_cache_mb: 64,
   burst_cpu_percent: 90,
@@ -134,6 +138,7 @@ function layerOfText(nameOf: (key: string) => string, textOf: (key: string) => s
     if (text === undefined) return [];
     let value: unknown = text;
     if (field.type === "number" && /^-?\d+$/.test(text)) value = Number(text);
+    if (field.type === "array") value = text.split(":");
     if (field.type === "boolean") value = z.stringbool().safeParse(text).data ?? text;
     return [[key, parseAs(field, value, nameOf(key))]];
   });

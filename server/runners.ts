@@ -4,6 +4,7 @@ import { pathToFileURL } from "node:url";
 import { z } from "zod";
 import type { NodeStatus } from "../model/api.ts";
 import { LoamsError, messageOf } from "../model/errors.ts";
+import { FairShare } from "../model/fair-share.ts";
 import { MIB } from "../model/limits.ts";
 import { STATIC_RUNNER } from "../model/static-manifest.ts";
 import { type LambdaHost, LambdaRunner } from "../runners/lambda/lambda.ts";
@@ -57,6 +58,8 @@ export async function startRunners(config: Config, sandboxes: Sandboxes, lent: L
     sandboxes,
     codeRoot,
     memoryBytes,
+    appPaths: config.app_paths,
+    appDisk: new FairShare(config.app_disk_mb * MIB),
     idleMs: config.idle_seconds * 1000,
   };
 

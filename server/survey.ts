@@ -32,6 +32,7 @@ async function findings(sandboxes: Sandboxes): Promise<Finding[]> {
       obstacleTo(isolation, sandboxes, workerdPath()),
     ),
   );
+  const apps = bubblewrap ?? (await obstacleTo("bubblewrap", sandboxes, process.execPath, "app"));
   const { countsCpu, limitsMemory } = sandboxes.cgroups;
   const descriptors = descriptorLimit();
   const finding = (name: string, good: string, lack?: string | false, remedy = ""): Finding => ({
@@ -46,6 +47,12 @@ async function findings(sandboxes: Sandboxes): Promise<Finding[]> {
     finding("supervisor runner", "workerd runs", workerd, "use a Linux with glibc 2.35 or later"),
     finding("process runner", "offered by `loams dev`, and by `loams serve --allow-unsandboxed`"),
     finding("bubblewrap", "the default sandbox works", bubblewrap, HOW_TO_GET.bubblewrap),
+    finding(
+      "apps",
+      "an http-port app gets a network of its own",
+      apps,
+      "install bubblewrap, iproute2 and util-linux, and let `unshare` make user namespaces",
+    ),
     finding("runsc", 'gVisor works; choose it with sandbox = "runsc"', runsc, HOW_TO_GET.runsc),
     finding(
       "cgroup CPU",

@@ -1,6 +1,7 @@
-/** An instance's only way out: an HTTP server on a unix socket. Whoever speaks on it is that instance. */
+/** An instance's only way out: an HTTP proxy on a unix socket, with CONNECT for raw TCP. Whoever speaks on it is that instance. */
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { Socket } from "node:net";
 import { PassThrough } from "node:stream";
 import type { Dispatcher } from "undici";
 import { systemCodeOf } from "../model/errors.ts";
@@ -10,8 +11,9 @@ import { destinationOf, type EgressPolicy, EgressRefusal, mayBePrivate } from ".
 import { SCHEME_HEADER, UNREACHED_HEADER } from "../model/instance-protocol.ts";
 import { LIMITS } from "../model/limits.ts";
 import type { Revision } from "../model/revision.ts";
+import { splice } from "../model/sockets.ts";
 import type { Resolver } from "./resolver.ts";
-import { type Sockets, upstreams } from "./upstreams.ts";
+import { dialTcp, type Sockets, upstreams, type Way } from "./upstreams.ts";
 
 /** Longer than an engine keeps an idle connection, so that the door never closes one that is being reused. */
 const KEEP_ALIVE_MS = 30_000;
@@ -34,8 +36,13 @@ export async function openDoor(
   const { org } = revision;
   const sockets: Sockets = { take: () => options.sockets.take(org), give: () => options.sockets.give(org) };
   const agents = new Map<boolean, Dispatcher>();
+  const wayFor = (isPrivate: boolean): Way => ({
+    resolve: options.resolverOf(org),
+    sockets,
+    mayBePrivate: isPrivate,
+  });
   const agentFor = (isPrivate: boolean): Dispatcher => {
-    const agent = agents.get(isPrivate) ?? upstreams(options.resolverOf(org), sockets, isPrivate);
+    const agent = agents.get(isPrivate) ?? upstreams(wayFor(isPrivate));
     agents.set(isPrivate, agent);
     return agent;
   };
@@ -52,6 +59,30 @@ export async function openDoor(
       unreached(response, error, url);
     }
   });
+  const tunnels = new Set<Socket>();
+  const keep = (socket: Socket): void => {
+    tunnels.add(socket.on("error", () => {}).once("close", () => tunnels.delete(socket)));
+    if (!server.listening) socket.destroy();
+  };
+  server.on("connect", async ({ url: authority }: IncomingMessage, socket: Socket, early: Buffer) => {
+    keep(socket);
+    const url = URL.parse(`http://${authority}`);
+    try {
+      if (!url) throw new EgressRefusal("the address is not valid");
+      const destination = destinationOf(url);
+      const isPrivate = mayBePrivate(revision.network.allow, options.policyOf(org), destination);
+      const upstream = await dialTcp(wayFor(isPrivate), destination);
+      keep(upstream);
+      socket.unshift(early);
+      socket.write("HTTP/1.1 200 OK\r\n\r\n");
+      splice(socket, upstream);
+    } catch (error) {
+      socket.write(
+        `HTTP/1.1 502 Bad Gateway\r\n${UNREACHED_HEADER}: ${reasonOf(error, url)}\r\ncontent-length: 0\r\n\r\n`,
+      );
+      socket.destroySoon();
+    }
+  });
   server.on("connection", (socket) => {
     if (sockets.take()) socket.once("close", sockets.give);
     else socket.destroy();
@@ -60,6 +91,7 @@ export async function openDoor(
 
   return () => {
     server.close().closeAllConnections();
+    for (const socket of tunnels) socket.destroy();
     for (const agent of agents.values()) void agent.destroy();
   };
 }
@@ -98,11 +130,12 @@ function relay(agent: Dispatcher, url: URL, request: IncomingMessage, response: 
   );
 }
 
+function reasonOf(error: unknown, url: URL | null): string {
+  if (error instanceof EgressRefusal) return error.message;
+  return `${url?.host} could not be reached (${systemCodeOf(error) ?? "no answer"})`;
+}
+
 function unreached(response: ServerResponse, error: unknown, url: URL | null): void {
-  const reason =
-    error instanceof EgressRefusal
-      ? error.message
-      : `${url?.host} could not be reached (${systemCodeOf(error) ?? "no answer"})`;
-  response.writeHead(502, "Bad Gateway", { [UNREACHED_HEADER]: "1" }).end(reason);
+  response.writeHead(502, "Bad Gateway", { [UNREACHED_HEADER]: "1" }).end(reasonOf(error, url));
   response.req.unpipe().resume();
 }

@@ -1,6 +1,7 @@
-import { isIP, type LookupFunction, type Socket } from "node:net";
+import { once } from "node:events";
+import { connect, isIP, type LookupFunction, type Socket } from "node:net";
 import { Agent, buildConnector, type Dispatcher } from "undici";
-import { EgressRefusal } from "../model/host-rules.ts";
+import { type Destination, EgressRefusal, unbracketed } from "../model/host-rules.ts";
 import { LIMITS } from "../model/limits.ts";
 import { requirePublic } from "./egress-guard.ts";
 import type { Resolver } from "./resolver.ts";
@@ -14,42 +15,67 @@ export interface Sockets {
   give(): void;
 }
 
-/**
- * Connections to upstreams. Unless `mayBePrivate`, the check sits inside the socket's own lookup,
- * so the address that was checked is the address that is dialled.
- */
-export function upstreams(resolve: Resolver, sockets: Sockets, mayBePrivate: boolean): Dispatcher {
-  async function dial(options: buildConnector.Options): Promise<Socket> {
-    const port = Number(options.port) || (options.protocol === "https:" ? 443 : 80);
-    const vet = <Found extends { address: string }[]>(found: Found): Found => {
-      if (!mayBePrivate)
-        requirePublic(
-          { host: options.hostname, port },
-          found.map((it) => it.address),
-        );
-      return found;
-    };
-    // A socket looks nothing up for an address.
-    if (isIP(options.hostname)) vet([{ address: options.hostname }]);
-    const lookup: LookupFunction = (hostname, _options, done) => {
-      resolve(hostname)
-        .then(vet)
-        .then(
-          (found) => done(null, found),
-          (error) => done(error, []),
-        );
-    };
-    const connect = buildConnector({
-      lookup,
-      autoSelectFamily: true,
-      allowH2: false,
-      timeout: CONNECT_TIMEOUT_MS,
-    });
-    return new Promise((connected, failed) =>
-      connect(options, (error, socket) => (error ? failed(error) : connected(socket))),
-    );
-  }
+/** One org's way to upstreams, either to public addresses alone or to any. */
+export interface Way {
+  resolve: Resolver;
+  sockets: Sockets;
+  mayBePrivate: boolean;
+}
 
+type Open = (lookup: LookupFunction) => Promise<Socket>;
+
+/** The check sits inside the socket's own lookup, so the address that was checked is the address that is dialled. */
+async function dial(
+  { resolve, sockets, mayBePrivate }: Way,
+  destination: Destination,
+  open: Open,
+): Promise<Socket> {
+  const vet = <Found extends { address: string }[]>(found: Found): Found => {
+    if (!mayBePrivate)
+      requirePublic(
+        destination,
+        found.map((it) => it.address),
+      );
+    return found;
+  };
+  // A socket looks nothing up for an address.
+  if (isIP(destination.host)) vet([{ address: destination.host }]);
+  const lookup: LookupFunction = (hostname, _options, done) => {
+    resolve(hostname)
+      .then(vet)
+      .then(
+        (found) => done(null, found),
+        (error) => done(error, []),
+      );
+  };
+  if (!sockets.take()) throw new EgressRefusal("the org has too many connections open");
+  try {
+    return (await open(lookup)).once("close", sockets.give);
+  } catch (error) {
+    sockets.give();
+    throw error;
+  }
+}
+
+export function dialTcp(way: Way, { host: inUrl, port }: Destination): Promise<Socket> {
+  const host = unbracketed(inUrl);
+  return dial(way, { host, port }, async (lookup) => {
+    const options = {
+      allowHalfOpen: true,
+      noDelay: true,
+      keepAlive: true,
+      keepAliveInitialDelay: LONGEST_KEEP_ALIVE_MS,
+    };
+    const socket = connect({ host, port, lookup, autoSelectFamily: true, ...options });
+    await once(socket, "connect", { signal: AbortSignal.timeout(CONNECT_TIMEOUT_MS) }).catch((error) => {
+      socket.destroy();
+      throw error;
+    });
+    return socket;
+  });
+}
+
+export function upstreams(way: Way): Dispatcher {
   return new Agent({
     allowH2: false,
     headersTimeout: 0,
@@ -57,15 +83,20 @@ export function upstreams(resolve: Resolver, sockets: Sockets, mayBePrivate: boo
     keepAliveMaxTimeout: LONGEST_KEEP_ALIVE_MS,
     maxHeaderSize: LIMITS.headerBytes,
     connect(options, done) {
-      const isCounted = sockets.take();
-      const full = (): Promise<Socket> =>
-        Promise.reject(new EgressRefusal("the org has too many connections open"));
-      (isCounted ? dial(options) : full()).then(
-        (socket) => done(null, socket.once("close", sockets.give)),
-        (error) => {
-          if (isCounted) sockets.give();
-          done(error, null);
-        },
+      const port = Number(options.port) || (options.protocol === "https:" ? 443 : 80);
+      const open: Open = (lookup) =>
+        new Promise((connected, failed) => {
+          const connector = buildConnector({
+            lookup,
+            autoSelectFamily: true,
+            allowH2: false,
+            timeout: CONNECT_TIMEOUT_MS,
+          });
+          connector(options, (error, socket) => (error ? failed(error) : connected(socket)));
+        });
+      dial(way, { host: options.hostname, port }, open).then(
+        (socket) => done(null, socket),
+        (error) => done(error, null),
       );
     },
   });

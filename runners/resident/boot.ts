@@ -2,17 +2,19 @@
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { INSTANCE_PATHS, type Notice } from "../../model/instance-protocol.ts";
-import { LIMITS, MIB } from "../../model/limits.ts";
+import { MIB } from "../../model/limits.ts";
 import type { Revision } from "../../model/revision.ts";
 import type { Exit, Sandbox } from "../../sandbox/sandbox.ts";
 import type { Stacks } from "../logs/stacks.ts";
 import { RunnerError } from "../runner.ts";
 import type { Code, Engine, ResidentHost } from "./engine.ts";
-import { type Line, lineToBootstrap } from "./line.ts";
+import type { Line } from "./line.ts";
 import { Output } from "./output.ts";
 import { locateSpin } from "./spin.ts";
 
 const LOOK_EVERY_MS = 50;
+/** A program that has dropped its connections is given this long to exit, and so to say why. */
+export const EXIT_GRACE_MS = 1000;
 
 export interface BootSpec {
   host: ResidentHost;
@@ -57,18 +59,18 @@ export async function boot(spec: BootSpec): Promise<Booted> {
   const startedAt = performance.now();
   let passed: Passed;
   const timer = setInterval(() => {
-    passed ??= limitPassed(sandbox, spec.revision, performance.now() - startedAt);
+    passed ??= limitPassed(sandbox, spec, performance.now() - startedAt);
     if (passed || spec.signal.aborted) sandbox.kill();
   }, LOOK_EVERY_MS);
 
   const answering = output.listening.then(async () => {
-    const line = lineToBootstrap(await sandbox.claimListener());
+    const line = spec.engine.lineTo(await sandbox.claimListener(), spec.code);
     void sandbox.exited.then(() => line.close());
     await Promise.all([line.probe(), rm(configPath)]);
     return line;
   });
   // An instance whose listener fails is usually on its way out, and is left to say why.
-  const failing = answering.catch(() => void setTimeout(() => sandbox.kill(), LOOK_EVERY_MS));
+  const failing = answering.catch(() => void setTimeout(() => sandbox.kill(), EXIT_GRACE_MS).unref());
   const line = await Promise.race([failing, sandbox.exited.then(() => undefined)]);
   clearInterval(timer);
   if (line && !passed) return { sandbox, output, line };
@@ -80,7 +82,7 @@ export async function boot(spec: BootSpec): Promise<Booted> {
 
 async function startSandbox(spec: BootSpec): Promise<{ sandbox: Sandbox; configPath: string }> {
   const { host, engine, revision, code } = spec;
-  const { program, args, config } = engine.launch(revision, code);
+  const { config, ...launch } = await engine.launch(revision, code);
   let configPath = "";
   let door: Promise<() => void> | undefined;
   const closeDoor = (): void => void door?.then((close) => close()).catch(() => {});
@@ -93,7 +95,8 @@ async function startSandbox(spec: BootSpec): Promise<{ sandbox: Sandbox; configP
   try {
     const { org, project, limits } = revision;
     const sandbox = await host.sandboxes.start({
-      ...{ isolation: engine.isolation, org, program, args, env: {}, prepare },
+      ...{ isolation: engine.isolation, org, env: {}, prepare },
+      ...launch,
       codeFolder: code.folder,
       memoryBytes: limits.memory_mb * MIB,
     });
@@ -114,31 +117,33 @@ async function startSandbox(spec: BootSpec): Promise<{ sandbox: Sandbox; configP
 
 type Passed = "cpu" | "wall" | "memory" | undefined;
 
-function limitPassed({ gauge, hasMemoryLimit }: Sandbox, revision: Revision, elapsedMs: number): Passed {
-  if (gauge.cpuUsec() > LIMITS.startCpuMs * 1000) return "cpu";
+function limitPassed(
+  { gauge, hasMemoryLimit }: Sandbox,
+  { revision, engine }: BootSpec,
+  elapsedMs: number,
+): Passed {
+  if (gauge.cpuUsec() > engine.startLimits.cpuMs * 1000) return "cpu";
   if (!hasMemoryLimit && gauge.memoryBytes() > revision.limits.memory_mb * MIB) return "memory";
-  return elapsedMs > LIMITS.startWallMs ? "wall" : undefined;
+  return elapsedMs > engine.startLimits.wallMs ? "wall" : undefined;
 }
 
 async function explain(spec: BootSpec, passed: Passed, exit: Exit, complaint: string): Promise<string> {
-  const at = async (stack: string, cause: string): Promise<string> =>
-    [await spec.stacks.origin(stack), cause].filter(Boolean).join(": ");
-  switch (passed) {
-    case "cpu":
-      return at(
-        await locateSpin(spec),
-        `still running after ${LIMITS.startCpuMs} ms of CPU, the limit for loading`,
-      );
-    case "wall":
-      return `still loading after ${LIMITS.startWallMs / 1000} s`;
-    case "memory":
-      return `ran out of its ${spec.revision.limits.memory_mb} MB of memory while loading; raise limits.memory_mb`;
-    default: {
-      const cause = /Uncaught (.*)/.exec(complaint)?.[1] ?? /^service main: (.*)/m.exec(complaint)?.[1];
-      if (cause) return at(complaint, cause.replaceAll(spec.code.folder, "").slice(0, 1000));
-      if (!spec.signal.aborted)
-        spec.host.logger.warn({ complaint, how: exit.how }, "An instance did not start");
-      return `ended with ${exit.how} while loading`;
-    }
-  }
+  const { engine, code, revision } = spec;
+  const { cpuMs, wallMs, goal } = engine.startLimits;
+  const causes = {
+    cpu: `still running after ${cpuMs} ms of CPU, the limit for ${goal}`,
+    wall: `still not done after ${wallMs / 1000} s, the limit for ${goal}`,
+    memory: `ran out of its ${revision.limits.memory_mb} MB of memory while loading; raise limits.memory_mb`,
+    exit: `ended with ${exit.how} while loading`,
+  };
+  const cause = causes[passed ?? "exit"];
+  if (engine.lastWords) return cause + engine.lastWords(complaint, code);
+
+  const at = async (stack: string, what: string): Promise<string> =>
+    [await spec.stacks.origin(stack), what].filter(Boolean).join(": ");
+  if (passed) return passed === "cpu" ? at(await locateSpin(spec), cause) : cause;
+  const thrown = /Uncaught (.*)/.exec(complaint)?.[1] ?? /^service main: (.*)/m.exec(complaint)?.[1];
+  if (thrown) return at(complaint, thrown.replaceAll(code.folder, "").slice(0, 1000));
+  if (!spec.signal.aborted) spec.host.logger.warn({ complaint, how: exit.how }, "An instance did not start");
+  return cause;
 }

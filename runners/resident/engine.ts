@@ -1,22 +1,41 @@
-import type { ArtifactIndex, Engine as EngineName } from "../../model/artifact.ts";
+import type { Artifact, ArtifactIndex } from "../../model/artifact.ts";
+import type { FairShare } from "../../model/fair-share.ts";
 import type { LogEntry, Logger } from "../../model/log.ts";
 import type { Revision } from "../../model/revision.ts";
 import type { FinishedSandbox } from "../../model/usage.ts";
-import type { Isolation, Sandboxes } from "../../sandbox/sandboxes.ts";
+import type { Isolation, Sandboxes, SandboxSpec } from "../../sandbox/sandboxes.ts";
+import type { Protocol } from "../runner.ts";
+import type { Line } from "./line.ts";
 
 /** An artifact, unpacked beside the bootstrap. */
 export interface Code {
   folder: string;
   index: ArtifactIndex;
   fileNames: string[];
+  remove(): Promise<void>;
 }
 
-/** All that tells one resident runner from another: the program that it starts. */
+/** `config` becomes a file in the working folder, until the program has read it. */
+type Launch = Pick<SandboxSpec, "program" | "args" | "app"> & {
+  env?: Record<string, string>;
+  config: string;
+};
+
+/** How a resident runner runs one contract. */
 export interface Engine {
-  name: EngineName;
   isolation: Isolation;
-  /** `config` becomes a file in the working folder, until the program has read it. */
-  launch(revision: Revision, code: Code): { program: string; args: string[]; config: string };
+  protocols: readonly Protocol[];
+  /** `goal` is what an instance must get through within them, such as "loading". */
+  startLimits: { cpuMs: number; wallMs: number; goal: string };
+  /** Whether the code of a revision that no route leads to is small enough to stay unpacked. */
+  keepsRetiredCode: boolean;
+  /** Why it can't run the artifact, as the rest of a sentence about the runner. */
+  refusalOf?(index: ArtifactIndex): Promise<string | undefined>;
+  unpack(revision: Revision, artifact: Artifact): Promise<Code>;
+  launch(revision: Revision, code: Code): Launch | Promise<Launch>;
+  lineTo(socketPath: string, code: Code): Line;
+  /** For a program that has no bundle to find a failure in: what its author should see of the end of stderr. */
+  lastWords?(complaint: string, code: Code): string;
   /** A line on stderr without what concerns only the engine's insides. Empty if that is all of it. */
   forAuthor(line: string): string;
 }
@@ -26,6 +45,10 @@ export interface ResidentHost {
   sandboxes: Sandboxes;
   /** A folder of the runner's own. */
   codeRoot: string;
+  /** What apps see of the machine, besides the system's programs. */
+  appPaths: readonly string[];
+  /** In bytes, for the files of all apps. */
+  appDisk: FairShare;
   idleMs: number;
   /** For all its instances together. */
   memoryBytes: number;

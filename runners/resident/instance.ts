@@ -4,7 +4,7 @@ import type { Limits } from "../../model/settings.ts";
 import type { Usage } from "../../model/usage.ts";
 import type { Exit, Sandbox } from "../../sandbox/sandbox.ts";
 import { RunnerError } from "../runner.ts";
-import { type Booted, ranOutOfMemory } from "./boot.ts";
+import { type Booted, EXIT_GRACE_MS, ranOutOfMemory } from "./boot.ts";
 import type { Call, Seat } from "./call.ts";
 import { Doubts } from "./doubts.ts";
 import { Ledger, type Unowned } from "./ledger.ts";
@@ -13,8 +13,8 @@ import { Lingering } from "./lingering.ts";
 import type { Output } from "./output.ts";
 import { Watchdog } from "./watchdog.ts";
 
-/** A program that has dropped its connections is given this long to exit, and so to say why. */
-const EXIT_GRACE_MS = 1000;
+/** How long an app that is no longer needed has after SIGTERM. */
+const TIDY_UP_MS = 3000;
 
 type StopReason = "cpu" | "memory" | "unneeded" | "stuck" | "displaced" | "shutdown";
 
@@ -112,6 +112,8 @@ export class Instance implements Seat {
   }
 
   doubt(onCleared: () => void): void {
+    // The kernel may have killed only one of an app's processes.
+    if (this.#sandbox.gauge.ranOutOfMemory()) this.stop("memory");
     if (this.#state !== "stopping") this.#doubts.raise(onCleared);
   }
 
@@ -139,10 +141,16 @@ export class Instance implements Seat {
   }
 
   stop(reason: StopReason): void {
+    const isCalm = this.#calls.size === 0 && (reason === "unneeded" || reason === "shutdown");
+    const wasStopping = this.isStopping;
     this.#stopReason ??= reason;
     this.#state = "stopping";
     this.#doubts.lift();
-    this.#sandbox.kill();
+    if (!isCalm || !this.line.askToExit) this.#sandbox.kill();
+    else if (!wasStopping) {
+      this.line.askToExit();
+      setTimeout(() => this.#sandbox.kill(), TIDY_UP_MS).unref();
+    }
   }
 
   /** Enforces the limits. It runs by itself while there are calls; an idle instance is asked now and then. */

@@ -15,6 +15,8 @@ export interface Line {
   saysFailed(status: number, headers: HeaderLines, invocationId: string): boolean;
   /** Resolves when the instance has been free to answer. */
   probe(): Promise<void>;
+  /** For a program that would like to tidy up. It is killed soon after in any case. */
+  askToExit?(): void;
   close(): void;
 }
 

@@ -1,5 +1,6 @@
 import type { Artifact } from "../../model/artifact.ts";
 import type { Revision } from "../../model/revision.ts";
+import { Contract } from "../../model/settings.ts";
 import { descriptorLimit } from "../../sandbox/machine.ts";
 import { SourceMaps } from "../logs/source-maps.ts";
 import {
@@ -13,7 +14,6 @@ import {
   RunnerError,
 } from "../runner.ts";
 import { Call } from "./call.ts";
-import { removeCode, unpackCode } from "./code.ts";
 import type { Engine, ResidentHost } from "./engine.ts";
 import { Residence } from "./residence.ts";
 import { callCapacity, displaced, evictions, NEW_INSTANCE_BYTES } from "./room.ts";
@@ -22,16 +22,15 @@ const SWEEP_EVERY_MS = 1000;
 /** Each instance holds about five of the server's descriptors, and most are kept for calls. */
 const DESCRIPTORS_PER_INSTANCE = 40;
 
+type Engines = Partial<Record<Contract, Engine>> & { fetch: Engine };
+
 /** A runner whose instances are processes on this node, one for each revision in use. */
 export class ResidentRunner implements Runner {
   readonly kind: string;
-  readonly capabilities: Capabilities = {
-    contracts: ["fetch"],
-    protocols: { fetch: ["websocket"] },
-    onNode: true,
-  };
+  readonly capabilities: Capabilities;
   readonly #host: ResidentHost;
-  readonly #engine: Engine;
+  readonly #engines: Engines;
+  readonly #detail: string;
   readonly #descriptors = descriptorLimit();
   readonly #sourceMaps = new SourceMaps();
   readonly #deployed = new Map<string, Residence>();
@@ -41,9 +40,17 @@ export class ResidentRunner implements Runner {
   readonly #sweeper = setInterval(() => this.#sweep(), SWEEP_EVERY_MS).unref();
   #isClosed = false;
 
-  constructor(kind: string, engine: Engine, host: ResidentHost) {
+  /** `program` is what runs its `fetch` functions. */
+  constructor(kind: string, program: string, engines: Engines, host: ResidentHost) {
+    const contracts = Contract.options.filter((contract) => engines[contract]);
+    const protocols = Object.fromEntries(
+      contracts.map((contract) => [contract, engines[contract]?.protocols]),
+    );
+    const { isolation } = engines.fetch;
     this.kind = kind;
-    this.#engine = engine;
+    this.capabilities = { contracts, protocols, onNode: true };
+    this.#detail = isolation === "none" ? `${program}, unsandboxed` : `${program} in ${isolation}`;
+    this.#engines = engines;
     this.#host = host;
   }
 
@@ -64,8 +71,12 @@ export class ResidentRunner implements Runner {
     return call;
   }
 
-  retire({ id }: Revision): void {
-    this.#deployed.get(id)?.retire();
+  retire(revision: Revision): void {
+    if (this.#engines[revision.contract]?.keepsRetiredCode) this.#deployed.get(revision.id)?.retire();
+    else
+      this.undeploy(revision).catch((err) =>
+        this.#host.logger.error({ err }, "An app's files could not be removed"),
+      );
   }
 
   async undeploy({ id }: Revision): Promise<void> {
@@ -82,9 +93,7 @@ export class ResidentRunner implements Runner {
       bytes: instances.values().reduce((sum, instance) => sum + instance.memoryBytes, 0),
       starts,
     }));
-    const { name, isolation } = this.#engine;
-    const detail = isolation === "none" ? `${name}, unsandboxed` : `${name} in ${isolation}`;
-    return { healthy: !this.#isClosed, detail, residents };
+    return { healthy: !this.#isClosed, detail: this.#detail, residents };
   }
 
   async close(): Promise<void> {
@@ -98,14 +107,17 @@ export class ResidentRunner implements Runner {
   }
 
   async #moveIn(revision: Revision, artifact: Artifact): Promise<void> {
-    const refusal = this.#refusalOf(revision, artifact);
-    if (refusal)
+    const engine = this.#engines[revision.contract];
+    const refusal = engine
+      ? await engine.refusalOf?.(artifact.index)
+      : `can't run the contract "${revision.contract}"`;
+    if (!engine || refusal)
       throw new RunnerError("Unsupported", `the ${this.kind} runner ${refusal}`, { started: false });
     const residence = new Residence({
       host: this.#host,
-      engine: this.#engine,
+      engine,
       revision,
-      code: await unpackCode(this.#host.codeRoot, artifact),
+      code: await engine.unpack(revision, artifact),
       capacity: callCapacity(revision.limits.memory_mb, this.#descriptors),
       makeRoom: () => !this.#isClosed && this.#evict(revision.org),
       sourceMaps: this.#sourceMaps,
@@ -120,15 +132,9 @@ export class ResidentRunner implements Runner {
     }
   }
 
-  #refusalOf({ contract }: Revision, { index }: Artifact): string | undefined {
-    if (!this.capabilities.contracts.includes(contract)) return `can't run the contract "${contract}"`;
-    const obstacle = this.#engine.name === "node" ? index.unsupported.node : undefined;
-    return obstacle && `can't run this build: ${obstacle}`;
-  }
-
   async #moveOut(residence: Residence): Promise<void> {
     await residence.drain();
-    await removeCode(residence.code);
+    await residence.code.remove();
     this.#residences.delete(residence);
   }
 

@@ -1,7 +1,9 @@
 import { createRequire } from "node:module";
 import { INSTANCE_PATHS } from "../../model/instance-protocol.ts";
 import type { Isolation } from "../../sandbox/sandboxes.ts";
+import { appEngine } from "../resident/app/engine.ts";
 import type { Engine, ResidentHost } from "../resident/engine.ts";
+import { forFetch } from "../resident/fetch-engine.ts";
 import { ResidentRunner } from "../resident/resident-runner.ts";
 import type { Runner } from "../runner.ts";
 import { workerdConfig } from "./workerd-config.ts";
@@ -16,11 +18,12 @@ export function workerdPath(): string {
   return workerd.default;
 }
 
-/** The default runner: each revision is a workerd process in a sandbox on this node. */
+/** The default runner: each revision is a workerd process, or an app, in a sandbox on this node. */
 export function supervisor(host: ResidentHost, isolation: Isolation): Runner {
   const program = workerdPath();
   const engine: Engine = {
-    name: "workerd",
+    ...forFetch(host),
+    protocols: ["websocket"],
     isolation,
     launch: (revision, code) => ({
       program,
@@ -29,5 +32,10 @@ export function supervisor(host: ResidentHost, isolation: Isolation): Runner {
     }),
     forAuthor: (line) => (NOISE.test(line) ? "" : line.replace(BEFORE_UNCAUGHT, "Uncaught ")),
   };
-  return new ResidentRunner("supervisor", engine, host);
+  return new ResidentRunner(
+    "supervisor",
+    "workerd",
+    { fetch: engine, "http-port": appEngine(host, isolation) },
+    host,
+  );
 }

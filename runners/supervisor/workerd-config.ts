@@ -7,7 +7,7 @@ import { heapFlags } from "../resident/room.ts";
 /** workerd's configuration for one revision, in Cap'n Proto's text form. */
 export function workerdConfig(
   { vars, limits }: Pick<Revision, "vars" | "limits">,
-  code: Omit<Code, "folder">,
+  code: Pick<Code, "index" | "fileNames">,
 ): string {
   const module = (kind: string, name: string): string =>
     `(name = ${text(name)}, ${kind} = embed ${text(`${INSTANCE_PATHS.code}/${name}`)})`;

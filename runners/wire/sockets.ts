@@ -1,6 +1,6 @@
-import { Socket } from "node:net";
+import type { Socket } from "node:net";
 import { type ConnectionOptions, connect as connectTls } from "node:tls";
-import { systemCodeOf } from "../../model/errors.ts";
+import { PatientSocket } from "../../model/sockets.ts";
 
 const CONNECT_MS = 10_000;
 
@@ -16,28 +16,4 @@ export function dial(address: Address, alpn: "http/1.1" | "h2"): Promise<Socket>
   return new Promise<Socket>((resolve, reject) => {
     socket.on("error", reject).once(tls ? "secureConnect" : "connect", () => resolve(socket.setNoDelay()));
   }).finally(() => clearTimeout(timer));
-}
-
-type Written = (error?: Error | null) => void;
-
-/**
- * A function may answer without reading its upload, and the engine then closes the connection.
- * The failed write would destroy the socket with that answer unread, so it is left hanging
- * instead, and the read side ends the exchange.
- */
-class PatientSocket extends Socket {
-  override _write(chunk: Buffer, encoding: BufferEncoding, done: Written): void {
-    super._write(chunk, encoding, unlessClosed(done));
-  }
-
-  override _writev(chunks: { chunk: Buffer; encoding: BufferEncoding }[], done: Written): void {
-    super._writev?.(chunks, unlessClosed(done));
-  }
-}
-
-function unlessClosed(done: Written): Written {
-  return (error) => {
-    const code = systemCodeOf(error);
-    if (code !== "EPIPE" && code !== "ECONNRESET") done(error);
-  };
 }

@@ -13,6 +13,8 @@ export async function residentHost(overrides = {}) {
   return {
     sandboxes,
     codeRoot,
+    appPaths: [],
+    appDisk: new FairShare(2 ** 30),
     idleMs: 60_000,
     memoryBytes: 2 ** 32,
     openDoor: (revision, path) => openDoor(revision, path, door),

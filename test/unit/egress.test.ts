@@ -99,7 +99,7 @@ test("the address that is checked is the address that is dialled", async () => {
     return [{ address: "127.0.0.1", family: 4 }];
   };
   const request = async (isGranted) => {
-    const agent = upstreams(resolve, { take: () => true, give() {} }, isGranted);
+    const agent = upstreams({ resolve, sockets: { take: () => true, give() {} }, mayBePrivate: isGranted });
     const answer = agent.request({ origin: `http://rebinds.test:${port}`, path: "/", method: "GET" });
     return answer.then(({ body }) => body.text()).finally(() => agent.destroy());
   };
@@ -121,7 +121,10 @@ test("an org's slow names hold up its own lookups and nobody else's", async () =
 test("idle upstream connections count against the org's sockets until they close", async () => {
   const hosts = [await upstream((_request, response) => response.end()), await upstream(() => {})];
   let free = 1;
-  const agent = upstreams(() => {}, { take: () => free > 0 && free-- > 0, give: () => free++ }, true);
+  const agent = upstreams({
+    sockets: { take: () => free > 0 && free-- > 0, give: () => free++ },
+    mayBePrivate: true,
+  });
   const request = (host) => agent.request({ origin: `http://${host}`, path: "/", method: "GET" });
   await (await request(hosts[0])).body.dump();
   await expect(request(hosts[1])).rejects.toThrow("too many connections");

@@ -1,0 +1,68 @@
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
+import { connect, type Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { PatientSocket } from "../../model/sockets.ts";
+
+const LOOPBACK = ["127.0.0.1", "::1"];
+const HINT_AFTER_MS = 2000;
+
+/** The port that the app listens on. */
+export class AppPort {
+  readonly #port: number;
+  #host = "";
+
+  constructor(port: number) {
+    this.#port = port;
+  }
+
+  /** Resolves once the app listens. With `ownPorts`, any other listener is the app's, and worth a hint. */
+  async opened(ownPorts: readonly number[] | undefined): Promise<void> {
+    const known = new Set([this.#port, ...(ownPorts ?? [])]);
+    const hints = setInterval(() => ownPorts && this.#hint(known), HINT_AFTER_MS);
+    for (let tries = 0; ; await sleep(Math.min(50, 5 + tries++ / 10))) {
+      this.#host = LOOPBACK[tries % 4 === 3 ? 1 : 0] ?? "";
+      const socket = connect(this.#port, this.#host);
+      const isOpen = await once(socket, "connect").catch(() => false);
+      socket.destroy();
+      if (isOpen) return clearInterval(hints);
+    }
+  }
+
+  /** Opens a connection and says nothing. Any server closes it when it gets to it, and runs none of the app's code. */
+  async knock(): Promise<void> {
+    const socket = connect(this.#port, this.#host);
+    await once(socket, "connect");
+    await new Promise((resolve) =>
+      socket
+        .on("error", () => {})
+        .once("close", resolve)
+        .resume()
+        .end(),
+    );
+  }
+
+  /** When the app has ended a connection it is over, though an upload may still be on its way. */
+  join(node: Socket, first: Buffer): void {
+    const app = new PatientSocket().setNoDelay().connect(this.#port, this.#host);
+    const finish = (): void => {
+      app.destroy();
+      node.destroySoon();
+    };
+    app.on("error", finish).once("end", finish).write(first);
+    node.once("close", () => app.destroy());
+    node.pipe(app).pipe(node);
+  }
+
+  async #hint(known: Set<number>): Promise<void> {
+    const tables = await Promise.all(
+      ["tcp", "tcp6"].map((it) => readFile(`/proc/net/${it}`, "utf8").catch(() => "")),
+    );
+    for (const [, hex = ""] of tables.join("").matchAll(/:([0-9A-F]{4}) 0+:0000 0A /g)) {
+      const port = Number.parseInt(hex, 16);
+      if (!known.has(port))
+        console.error(`The app listens on port ${port}, and calls go to $PORT, which is ${this.#port}`);
+      known.add(port);
+    }
+  }
+}

@@ -1,0 +1,87 @@
+/** Runs an `http-port` app, behind the bridge. */
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { basename, dirname, join } from "node:path";
+import { APP_ENV, commandOf, TREE_ROOT } from "../../../model/app.ts";
+import { BRIDGE, type BridgeConfig, INSTANCE_PATHS } from "../../../model/instance-protocol.ts";
+import { LIMITS } from "../../../model/limits.ts";
+import { INSIDE, PROGRAMS } from "../../../sandbox/confinement.ts";
+import type { Isolation } from "../../../sandbox/sandboxes.ts";
+import { obstacleTo } from "../../../sandbox/trial.ts";
+import { V8S_OWN } from "../../logs/stacks.ts";
+import type { Engine, ResidentHost } from "../engine.ts";
+import { heapFlags } from "../room.ts";
+import { lineToBridge } from "./line.ts";
+import { portsOf } from "./ports.ts";
+import { unpackApp } from "./unpack.ts";
+
+const SYSTEM_PATH = ["/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin"];
+const LAST_LINES = 15;
+/** What Node says of itself when an app fails to load. */
+const NODES_OWN = /^\s*$|^\s+at (?:.* \()?node:|^Node\.js v|_app-main\.mjs/;
+
+export function appEngine(host: ResidentHost, isolation: Isolation): Engine {
+  const isConfined = isolation !== "none";
+  const node = isConfined ? join(PROGRAMS, basename(process.execPath)) : process.execPath;
+  const path = [
+    dirname(node),
+    ...host.appPaths.map((it) => join(it, "bin")),
+    ...(isConfined ? SYSTEM_PATH : [process.env.PATH]),
+  ].join(":");
+  let trial: Promise<string | undefined> | undefined;
+
+  return {
+    isolation,
+    protocols: ["websocket", "grpc"],
+    startLimits: { cpuMs: LIMITS.appStartCpuMs, wallMs: LIMITS.appStartWallMs, goal: "listening on $PORT" },
+    keepsRetiredCode: false,
+    async refusalOf({ app }) {
+      if (!app?.start)
+        return 'can\'t run an image; add an entry or a command beside it, or use runner = "knative"';
+      trial ??= obstacleTo(isolation, host.sandboxes, process.execPath, "app");
+      const obstacle = await trial;
+      if (obstacle) trial = undefined;
+      return obstacle && "can't give an app a network on this server; `loams doctor` there says why";
+    },
+    unpack: (revision, artifact) => unpackApp(host, revision.org, artifact),
+    async launch({ vars, limits, network }, { folder, index }) {
+      const { start = { cwd: "", command: [] } } = index.app ?? {};
+      const { own, outbound } = portsOf(network.allow);
+      const port = isConfined ? own : await freePort();
+      const bootstrapFolder = isConfined ? join(INSIDE, INSTANCE_PATHS.code) : folder;
+      const config: BridgeConfig = {
+        command: commandOf(start, { node: [node, ...heapFlags(limits.memory_mb)], bootstrapFolder, port }),
+        cwd: join(isConfined ? "/" : folder, TREE_ROOT, start.cwd),
+        env: { PATH: path, ...APP_ENV, ...vars, PORT: String(port) },
+        port,
+        egress: isConfined ? { allow: network.allow, ports: outbound } : null,
+      };
+      return {
+        program: process.execPath,
+        args: ["--max-semi-space-size=1", join(INSTANCE_PATHS.code, BRIDGE)],
+        env: { PATH: SYSTEM_PATH.join(":") },
+        config: JSON.stringify(config),
+        app: { folder: join(folder, TREE_ROOT), hostPaths: host.appPaths },
+      };
+    },
+    lineTo: (socketPath, { index }) => lineToBridge(socketPath, index.app?.protocol),
+    forAuthor: (line) => (V8S_OWN.test(line) ? "" : line),
+    lastWords: (complaint, { folder }) =>
+      complaint
+        .replaceAll(folder, "")
+        .split("\n")
+        .filter((line) => !NODES_OWN.test(line) && !V8S_OWN.test(line))
+        .slice(-LAST_LINES)
+        .map((line) => `\n    ${line.slice(0, 500)}`)
+        .join(""),
+  };
+}
+
+/** Without a sandbox, apps share the machine's ports. */
+async function freePort(): Promise<number> {
+  const server = createServer();
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const address = server.address();
+  await once(server.close(), "close");
+  return typeof address === "object" && address ? address.port : 0;
+}
