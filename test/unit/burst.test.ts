@@ -38,8 +38,8 @@ describe("pressure", () => {
     .array(hundredths(-4, 4), { minLength: 1 })
     .map((values) => (look) => values[look % values.length]);
 
-  test("under a steady load with noise, the shares come to rest", () => {
-    fc.assert(
+  test("under a steady load with noise, the shares come to rest", async () => {
+    await fc.assert(
       fc.property(functions, noise, (all, noiseAt) => {
         const looks = simulate(all, 200, NO_PRESSURE, noiseAt);
         for (const { shares } of looks.slice(100)) expect(shares).toEqual(looks.at(-1).shares);
@@ -47,8 +47,8 @@ describe("pressure", () => {
     );
   });
 
-  test("a function leaves only once all with a higher ratio have, and a waiter never", () => {
-    fc.assert(
+  test("a function leaves only once all with a higher ratio have, and a waiter never", async () => {
+    await fc.assert(
       fc.property(functions, (all) => {
         for (const { shares } of simulate(all, 60)) {
           const moved = all.filter((_, i) => shares.has(`f${i}`));
@@ -60,8 +60,8 @@ describe("pressure", () => {
     );
   });
 
-  test("the node is relieved if it can be, and all come back when the load has passed", () => {
-    fc.assert(
+  test("the node is relieved if it can be, and all come back when the load has passed", async () => {
+    await fc.assert(
       fc.property(functions, (all) => {
         const last = simulate(all, 60).at(-1);
         const waiters = all.filter((it) => it.ratio < 0.01).reduce((sum, it) => sum + it.demand, 0);

@@ -27,8 +27,8 @@ describe("frames", () => {
   const frames = fc.array(fc.oneof(body, log, fc.constantFrom(USAGE, { type: "end" })));
   const cuts = fc.array(fc.nat());
 
-  test("come back as they were, wherever the stream is cut and whatever a body holds", () => {
-    fc.assert(
+  test("come back as they were, wherever the stream is cut and whatever a body holds", async () => {
+    await fc.assert(
       fc.property(
         frames,
         cuts,
@@ -37,7 +37,7 @@ describe("frames", () => {
     );
   });
 
-  test("stop at the first thing that is no frame", () => {
+  test("stop at the first thing that is no frame", async () => {
     const broken = fc.oneof(
       fc.uint8Array().map((rest) => Buffer.from([9, 0, 0, 0, 0, ...rest])),
       fc.constantFrom(
@@ -46,7 +46,7 @@ describe("frames", () => {
         framed({ type: "head", status: 101 }),
       ),
     );
-    fc.assert(
+    await fc.assert(
       fc.property(frames, broken, cuts, (sent, junk, at) => {
         expect(readCut(Buffer.concat([...sent.map(framed), junk, framed(USAGE)]), at)).toEqual(sent);
       }),
@@ -73,14 +73,14 @@ describe("the log's tail", () => {
     `REPORT RequestId: ${id}\tDuration: 1.50 ms\tBilled Duration: ${ms} ms\tMemory Size: 1024 MB\tMax Memory Used: 80 MB\t${more}\n`;
   const ending = (tail, error) => ({ requestId: "r1", tail, error });
 
-  test("only Lambda's own REPORT counts, whatever was printed before it", () => {
+  test("only Lambda's own REPORT counts, whatever was printed before it", async () => {
     const printed = fc.array(
       fc.oneof(
         fc.string({ unit: "binary" }),
         fc.constantFrom(report("r1", 1), report("r2", 2), "\r", "\u2028"),
       ),
     );
-    fc.assert(
+    await fc.assert(
       fc.property(printed, (parts) => {
         const tail = `${parts.join("")}END RequestId: r1\n${report("r1", 42)}XRAY TraceId: 1-2\t\n`;
         expect(reportIn(ending(tail))).toMatchObject({ billedMs: 42, isCold: false });
@@ -110,12 +110,12 @@ describe("the log's tail", () => {
   });
 });
 
-test("CPU is a reading exactly when it was reported and is within what Lambda gave", () => {
+test("CPU is a reading exactly when it was reported and is within what Lambda gave", async () => {
   const reported = fc.option(
     fc.nat(10e6).map((cpuUsec) => ({ ...USAGE, cpuUsec })),
     { nil: undefined },
   );
-  fc.assert(
+  await fc.assert(
     fc.property(
       reported,
       fc.nat(10_000),
@@ -154,14 +154,14 @@ test.each([
   ).toBe(kind);
 });
 
-test("function names fit Lambda's 64 characters, and no two are alike", () => {
+test("function names fit Lambda's 64 characters, and no two are alike", async () => {
   const name = fc.stringMatching(/^(?:dev-|a{30})?[ab](?:-[ab]){0,2}$/);
   const revision = fc.record({
     project: name,
     function: name,
     environment: fc.constantFrom("development", "production"),
   });
-  fc.assert(
+  await fc.assert(
     fc.property(fc.uniqueArray(revision, { selector: JSON.stringify, size: "medium" }), (revisions) => {
       const names = revisions.map((it) => functionName("loams-0123456789abcdef-", it));
       expect(new Set(names).size).toBe(names.length);

@@ -59,14 +59,14 @@ describe("the ledger", () => {
     expect(accounts.map((it) => it.cpuUsec)).toEqual([6, 5]);
   });
 
-  test("hands out each microsecond exactly once, whatever happens", () => {
+  test("hands out each microsecond exactly once, whatever happens", async () => {
     const step = fc.tuple(
       fc.constantFrom("begin", "touch", "end", "reopen", "close", "read"),
       fc.nat(),
       fc.nat(5000),
       fc.double({ min: 0, max: 1e12, noNaN: true }),
     );
-    fc.assert(
+    await fc.assert(
       fc.property(fc.array(step, { maxLength: 80, size: "max" }), (steps) => {
         const { counter, unowned, ledger, begin, finish } = bench();
         const open = [];
@@ -130,8 +130,8 @@ describe("the watchdog, with a limit of 100 ms,", () => {
     expect(verdicts).toEqual(["fine", "fine", "stop"]);
   });
 
-  test("never stops calls that take turns within their budgets, nor a waiter beside them", () => {
-    fc.assert(
+  test("never stops calls that take turns within their budgets, nor a waiter beside them", async () => {
+    await fc.assert(
       fc.property(fc.array(fc.integer({ min: 0, max: 100_000 })), (costs) => {
         const watchdog = withCalls(1);
         let usec = 0;

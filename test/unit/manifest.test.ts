@@ -55,7 +55,7 @@ describe("the manifest", () => {
     });
   });
 
-  test("any document is either taken or refused with a message", () => {
+  test("any document is either taken or refused with a message", async () => {
     const key = fc.constantFrom(
       "project",
       "functions",
@@ -68,7 +68,7 @@ describe("the manifest", () => {
       "constructor",
     );
     const anything = fc.anything({ key, maxDepth: 4 });
-    fc.assert(
+    await fc.assert(
       fc.property(fc.dictionary(key, anything), (document) => {
         try {
           expect(parseManifest(document, () => undefined).project).toBe(document.project);

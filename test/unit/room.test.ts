@@ -10,9 +10,9 @@ test("an instance's room is the lesser of what its memory and its descriptors al
   ]);
 });
 
-test("eviction spares the busy, takes the longest idle first, and takes no more than it must", () => {
+test("eviction spares the busy, takes the longest idle first, and takes no more than it must", async () => {
   const tenancy = fc.record({ bytes: fc.nat(100), idleForMs: fc.option(fc.nat(100), { nil: undefined }) });
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(tenancy), fc.nat(500), (all, bytes) => {
       const { evicted, fits } = evictions(all, { idleMs: 80, bytes, instances: 100 });
       const kept = all.filter((it) => !evicted.includes(it));
@@ -50,8 +50,8 @@ test("greedy orgs never take the whole, so the next still gets some", () => {
   expect(["a", "b", "c"].map(takeAll)).toEqual([3555, 395, 44]);
 });
 
-test("a token bucket passes no more than its burst and its rate", () => {
-  fc.assert(
+test("a token bucket passes no more than its burst and its rate", async () => {
+  await fc.assert(
     fc.property(fc.array(fc.nat(50), { minLength: 1, size: "large" }), (gaps) => {
       const bucket = new TokenBucket();
       let now = 0;

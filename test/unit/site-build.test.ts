@@ -79,7 +79,7 @@ test("an artifact is unpacked without a copy, and a changed one is refused or st
     }
   };
   check(bytes);
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(change, { maxLength: 4 }), (changes) => {
       // With bytes on both sides, as a pooled buffer has.
       const changed = new Uint8Array([0, ...bytes, ...bytes]).subarray(1, bytes.length + 1);

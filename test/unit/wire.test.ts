@@ -117,13 +117,13 @@ test("a full spool drops the oldest reports and counts them", async () => {
   expect(seqs).toEqual([1, 2, 3, 4, 5, 6, 7, 8, 9, 10].slice(droppedReports));
 });
 
-test("forwarded headers keep their order and case, and hold nothing of the platform or the connection", () => {
+test("forwarded headers keep their order and case, and hold nothing of the platform or the connection", async () => {
   const kept = ["Host", "set-cookie", "X-Own", "Content-Length"];
   const line = fc.tuple(
     fc.constantFrom(...kept, "X-LOAMS-Call", "Transfer-Encoding", "upgrade", "x-hop"),
     fc.string(),
   );
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(line), (lines) => {
       const given = ["Connection", "X-Hop, content-length", ...lines.flat()];
       expect(forwardable(given)).toEqual(lines.filter(([name]) => kept.includes(name)).flat());
@@ -131,8 +131,8 @@ test("forwarded headers keep their order and case, and hold nothing of the platf
   );
 });
 
-test("a notice survives any message, and no other line passes for one", () => {
-  fc.assert(
+test("a notice survives any message, and no other line passes for one", async () => {
+  await fc.assert(
     fc.property(fc.string({ unit: "binary" }), fc.jsonValue(), (message, junk) => {
       const notice = ["log", null, "info", message];
       expect(noticeOf(`\x1e${JSON.stringify(notice)}`)).toEqual(notice);
