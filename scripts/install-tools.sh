@@ -6,7 +6,7 @@ tools="${XDG_CACHE_HOME:-$HOME/.cache}/loams/tools"
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
 packages=()
-for pair in bwrap:bubblewrap ip:iproute2 runsc:runsc openssl:openssl git:git curl:curl wrk:wrk unzip:unzip \
+for pair in bwrap:bubblewrap runsc:runsc openssl:openssl git:git curl:curl wrk:wrk unzip:unzip \
   qemu-aarch64-static:qemu-user-static runc:runc skopeo:skopeo umoci:umoci ip:iproute2 /usr/bin/python3:python3; do
   command -v "${pair%:*}" >/dev/null || packages+=("${pair#*:}")
 done
@@ -66,6 +66,20 @@ from_conda_forge kubernetes kubernetes-server=1.34.3 etcd=3.4.16
 for program in etcd kube-apiserver kube-controller-manager; do
   ln -sfn "conda/kubernetes/bin/$program" "$tools/$program"
 done
+
+from_conda_forge postgresql postgresql=17.10
+from_conda_forge grpcurl grpcurl=1.9.3
+ln -sfn conda/postgresql/bin "$tools/postgresql"
+ln -sfn conda/grpcurl/bin/grpcurl "$tools/grpcurl"
+
+# The Django example's requirements, for the Python that a sandbox has.
+requirements="$(dirname "$0")/../examples/django/requirements.txt"
+if ! cmp -s "$requirements" "$tools/django/requirements.txt"; then
+  rm -rf "$tools/django"
+  "$tools/conda/cfn-lint/bin/pip" --python /usr/bin/python3 install --quiet --root-user-action=ignore --no-compile \
+    --target "$tools/django/packages" --requirement "$requirements"
+  cp "$requirements" "$tools/django"
+fi
 
 # What Lambda's provided.al2023 gives an arm64 program: glibc 2.34 and GCC's two runtime libraries.
 # Debian's cross builds of those two need a newer glibc.

@@ -8,6 +8,10 @@ import { loadApp } from "./load.ts";
 /** Many apps are exported at once, and listen when they have reached their database. */
 const LATE_LISTEN_MS = 10_000;
 
+// The kernel spares a container's first process from signals that it has no handler for.
+if (process.pid === 1)
+  process.prependListener("SIGTERM", () => process.listenerCount("SIGTERM") === 1 && process.exit(143));
+
 const [mode, entry = ""] = process.argv.slice(2);
 const port = Number(process.env.PORT);
 const { listening, exported } = await loadApp(resolve(entry), port);

@@ -8,7 +8,7 @@ import { DEV_FOLDER } from "../credentials.ts";
 import { type Reporting, report } from "../terminal.ts";
 
 const EXAMPLES = fileURLToPath(import.meta.resolve("#package/examples"));
-const LEFT_OUT = [DEV_FOLDER, "node_modules"];
+const LEFT_OUT = [DEV_FOLDER, "node_modules", ".packages"];
 /** Leaves room in a host name for a function's. */
 const SLUG_LENGTH = 32;
 
@@ -36,7 +36,10 @@ export function init(dir = ".", { template, ...options }: Reporting & { template
   const ignores = join(folder, ".gitignore");
   if (!existsSync(ignores)) writeFileSync(ignores, LEFT_OUT.map((name) => `${name}/\n`).join(""));
 
-  const install = names.includes("package.json") ? "\n  npm install" : "";
+  const npmFile =
+    names.includes("package.json") && JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
+  const install =
+    (npmFile.dependencies ? "\n  npm install" : "") + (npmFile.scripts?.build ? "\n  npm run build" : "");
   const steps = `Next, in that folder:${install}\n  loams dev`;
   report(
     options,

@@ -1,23 +1,13 @@
 /** What a client must see of a function on any runner, through a real server. */
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { createGunzip, gunzipSync, gzipSync } from "node:zlib";
 import { beforeAll, describe, expect, test } from "vitest";
-import { gate, get, open, upstream } from "../support/http.ts";
+import { gate, get, open, plateauOf, upstream } from "../support/http.ts";
 import { project, serve, tail } from "../support/loams.ts";
 import { residentBytes } from "../support/machine.ts";
 
 const MIB = 1 << 20;
-
-/** Resolves with the counter once it has stood still for a while. */
-async function plateauOf(read) {
-  for (let before = -1; ; await sleep(300)) {
-    const now = await read();
-    if (now === before) return now;
-    before = now;
-  }
-}
 
 /** A runner that is not `duplex` takes a request whole, and hears nothing of the client after that. */
 export function httpContract(runner, args, { duplex = true, signalsHangUp = duplex, settings = {} } = {}) {

@@ -4,6 +4,7 @@ import { supervisor } from "../../runners/supervisor/supervisor.ts";
 import { residentHost } from "../support/host.ts";
 import { LOCAL_LAMBDA, lambdaRunner, localLambda, TWO_PROCESSORS } from "../support/lambda.ts";
 import { lacks } from "../support/machine.ts";
+import { appContract } from "./app.ts";
 import { runnerContract } from "./contract.ts";
 import { httpContract } from "./http.ts";
 
@@ -12,12 +13,14 @@ for (const isolation of ["bubblewrap", "runsc"]) {
     runnerContract(async () => supervisor(await residentHost(), isolation));
     // gVisor shows that a host socket has closed only at the next read or write.
     httpContract("supervisor", ["--sandbox", isolation], { signalsHangUp: isolation !== "runsc" });
+    appContract("supervisor", ["--sandbox", isolation]);
   });
 }
 
 describe("process", () => {
   runnerContract(async () => processRunner(await residentHost()));
   httpContract("process", ["--allow-unsandboxed"]);
+  appContract("process", ["--allow-unsandboxed"], { confined: false });
 });
 
 for (const streams of [true, false]) {

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer, request } from "node:http";
 import { buffer } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { atEnd } from "./cleanup.ts";
 
 /** Sends the target as written, and decodes nothing. Returns the request and the head of its response. */
@@ -50,4 +51,21 @@ export async function gate() {
 
 export function times(count, make) {
   return Promise.all(Array.from({ length: count }, (_, i) => make(i)));
+}
+
+export async function freePort() {
+  const server = createServer();
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return port;
+}
+
+/** Resolves with the counter once it has stood still for a while. */
+export async function plateauOf(read) {
+  for (let before = -1; ; await sleep(300)) {
+    const now = await read();
+    if (now === before) return now;
+    before = now;
+  }
 }
