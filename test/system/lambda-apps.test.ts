@@ -175,6 +175,12 @@ describe.each(Object.keys(FRAMEWORKS))("%s", (name) => {
     expect(outcome).toBe(name === "listening" ? "ECONNRESET" : 502);
   });
 
+  test("the response finishes and closes within its call, and an early hint is no part of it", async () => {
+    const { id, text } = await call("/events");
+    expect(text).toBe("hello");
+    await expect.poll(() => messagesOf(id)).toEqual(["finish true", "close true"]);
+  });
+
   test("runs in its folder, with its vars over the defaults", async () => {
     expect((await call("/process")).json).toMatchObject({
       env: { WHO: "me", LANG: "de_DE.UTF-8", NODE_ENV: "production" },

@@ -29,8 +29,9 @@ export function throughServerlessHttp(listener: RequestListener): CallApp {
       mendResponse(outgoing, answer.room, reject);
       listener(incoming, outgoing);
     };
-    // It emits an `end` of its own on an empty request, which must have passed before the app listens for the true one.
-    const handler = serverless(app, { binary: true, request: () => nextTurnOfLoop() });
+    // Its own `end` of an empty request must pass before the app listens, and `finish` come before its `close`.
+    const pause = (): Promise<void> => nextTurnOfLoop();
+    const handler = serverless(app, { binary: true, request: pause, response: pause });
     const event = { httpMethod: request.method, body: request.body };
     const result = await Promise.race([handler(event, {}), broken]).catch((error: unknown) => {
       response?.emit("close");

@@ -51,10 +51,12 @@ export function mendResponse(outgoing: ServerResponse, roomBytes: number, fail: 
   Object.assign(
     socket ?? {},
     TUNING,
-    { once: itself, off: itself },
+    { once: itself, off: itself, writableLength: 0 },
     {
       destroy: (cause?: Error) => fail(brokeOff(cause)),
       write(data: string | Uint8Array, encoding?: BufferEncoding | null, done?: () => void): boolean {
+        // Such as early hints, which would pass for the body.
+        if (!outgoing.headersSent) return true;
         const bytes = typeof data === "string" ? Buffer.from(data, encoding ?? "utf8") : data;
         room -= bytes.length;
         if (room < 0) fail(TOO_LARGE);
