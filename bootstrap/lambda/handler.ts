@@ -1,6 +1,7 @@
 /** The module that aws-lambda-ric loads for a `fetch` function. */
 import type { EgressPolicy } from "../../model/host-rules.ts";
 import type { FunctionConfig } from "../../model/lambda-protocol.ts";
+import { LIMITS } from "../../model/limits.ts";
 import { watchEncodeBody } from "../encoding.ts";
 import { logUncaught } from "../node/uncaught.ts";
 import { addWorkersGlobals } from "../node/workers-globals.ts";
@@ -18,7 +19,7 @@ checkFetch(config.allow, () => policy);
 watchEncodeBody();
 logUncaught();
 
-export const { streamed, buffered } = await start(config, async () => {
+export const { streamed, buffered } = await start(config, LIMITS.startCpuMs, async () => {
   const handler = await load(`${TASK_ROOT}/${config.bundle}`);
   if (typeof handler === "string") return handler;
   return ({ invocationId, egress }, request, answer) => {

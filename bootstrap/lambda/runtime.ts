@@ -36,14 +36,18 @@ export function readConfig<Own extends Config>(): Own {
 }
 
 /** `load` gives the way to serve a call, or the stack of what kept the code from loading. */
-export async function start({ vars, cpuMs }: Config, load: () => Promise<Serve | string>): Promise<Handlers> {
+export async function start(
+  { vars, cpuMs }: Config,
+  loadCpuMs: number,
+  load: () => Promise<Serve | string>,
+): Promise<Handlers> {
   const meter = new CpuMeter();
   const journal = new Journal();
   Object.assign(process.env, vars);
   divertNotices((notice) => journal.add(notice));
   captureConsole();
 
-  meter.loading(LIMITS.startCpuMs);
+  meter.loading(loadCpuMs);
   const serve = await load();
   meter.loading(cpuMs);
 

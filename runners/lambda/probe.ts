@@ -7,7 +7,7 @@ import { memoryMbOf } from "./desired.ts";
 import type { Part, Version } from "./version.ts";
 
 /** Lambda gives loading 10 s, and then starts it again as part of the call. */
-const PROBE_MS = 10_000 + LIMITS.startWallMs + 5000;
+const BEYOND_LOADING_MS = 10_000 + 5000;
 /** A version that has been idle for weeks is woken by a call, which fails. */
 const WAKE_MS = 120_000;
 
@@ -23,11 +23,14 @@ export async function probe(
   { originOf, warning }: Clues,
   closing: AbortSignal,
 ): Promise<void> {
+  const isApp = version.revision.contract === "http-port";
+  const loadCpuMs = isApp ? LIMITS.appStartCpuMs : LIMITS.startCpuMs;
+  const remainingMs = (isApp ? LIMITS.appStartWallMs : LIMITS.startWallMs) + BEYOND_LOADING_MS;
   let answer: Part | undefined;
   const attempt = (): ReturnType<Version["run"]> =>
     version.run(
-      { invocationId: randomUUID(), remainingMs: PROBE_MS, egress: [], request: null },
-      AbortSignal.any([closing, AbortSignal.timeout(PROBE_MS)]),
+      { invocationId: randomUUID(), remainingMs, egress: [], request: null },
+      AbortSignal.any([closing, AbortSignal.timeout(remainingMs)]),
       (part) => {
         answer ??= part;
       },
@@ -44,7 +47,7 @@ export async function probe(
 
   const stack = said?.type === "unloadable" ? said.stack : tail;
   const causes = {
-    cpu: `still running after ${LIMITS.startCpuMs} ms of CPU, the limit for loading`,
+    cpu: `still running after ${loadCpuMs} ms of CPU, the limit for loading`,
     memory: `ran out of its ${memoryMbOf(version.revision)} MB of memory while loading; raise lambda.memory_mb`,
     timeout: "still loading at the end of its wall_ms",
     crash: "ended while loading on Lambda; `loams logs` may say why",

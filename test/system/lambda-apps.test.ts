@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { chmodSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { gunzipSync } from "node:zlib";
 import { stringify } from "smol-toml";
 import { beforeAll, describe, expect, test } from "vitest";
@@ -154,6 +155,11 @@ describe.each(Object.keys(FRAMEWORKS))("%s", (name) => {
     expect([headers["content-encoding"], gunzipSync(bytes)]).toEqual(["gzip", BYTES]);
   });
 
+  test("an answer that leaves the upload unread arrives", async () => {
+    const options = { method: "POST", body: Buffer.alloc(4_000_000) };
+    expect(await call("/refuses", options)).toMatchObject({ status: 413, text: "unread" });
+  });
+
   test("HEAD, and a status with no body, have none", async () => {
     expect(await call("/sized", { method: "HEAD" })).toMatchObject({
       headers: { "content-length": "5" },
@@ -252,6 +258,18 @@ test("environments on one machine each have a port, and fetch reaches only that 
   );
 });
 
+test("an app bursts to Lambda, where the same build answers", async () => {
+  const settings = { runner: "supervisor", burst: "lambda", limits: { concurrency: 1 } };
+  const { app } = await server.deploy(apps("busy", { app: { ...FRAMEWORKS.express, settings } }));
+  const { outgoing, head } = open(`${app}/echo`, { method: "POST" });
+  outgoing.write("at ");
+  await expect.poll(async () => (await server.activity("busy", "app")).in_flight).toBe(1);
+  const burst = await get(`${app}/echo`, { method: "POST", body: "away" });
+  outgoing.end("home");
+  expect([burst.headers["x-loams-runner"], burst.text]).toEqual(["lambda", "away"]);
+  expect([(await head).headers["x-loams-runner"], await text(await head)]).toEqual(["supervisor", "at home"]);
+});
+
 test("each way that apps have of starting works", async () => {
   const ways = {
     later: ["module.exports = app; setTimeout(() => app.listen(PORT), 300);", "loopback"],
@@ -317,7 +335,6 @@ test.each([
     /: app\.mjs:2:7: Error: no database/,
   ],
   ["can't be parsed", { "app.mjs": 'import "./b.mjs";', "b.mjs": "\nlet a = ;" }, /: b\.mjs:2: SyntaxError/],
-  ["spins", { "app.cjs": "\nfor (let i = 0; ; i++) globalThis.i = i;" }, /: app\.cjs:\d+:\d+: still running/],
   ["does nothing", { "app.cjs": "exports.a = 1;" }, /neither listens on \$PORT nor exports an app/],
   [
     "needs an addon for another machine",

@@ -2,6 +2,7 @@
 import { setImmediate as nextTurnOfLoop } from "node:timers/promises";
 import type { EgressPolicy } from "../../../model/host-rules.ts";
 import { type AppConfig, TREE_FOLDER } from "../../../model/lambda-protocol.ts";
+import { LIMITS } from "../../../model/limits.ts";
 import { checkFetch } from "../egress.ts";
 import { readConfig, start, TASK_ROOT } from "../runtime.ts";
 import { unlessCrashed } from "./crash.ts";
@@ -22,7 +23,7 @@ checkFetch(
   (url) => LOOPBACK.includes(url.hostname) && Number(url.port) === port,
 );
 
-export const { streamed, buffered } = await start(config, async () => {
+export const { streamed, buffered } = await start(config, LIMITS.appStartCpuMs, async () => {
   try {
     process.env.PORT = String(port);
     process.chdir(`${TASK_ROOT}/${TREE_FOLDER}/${config.cwd}`);

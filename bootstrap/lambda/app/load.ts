@@ -27,8 +27,8 @@ export async function load(start: NodeStart, port: number): Promise<CallApp> {
   setSourceMapsSupport(true, { nodeModules: true });
   // No timer here keeps Node running, so it says when the app has nothing left to wait for.
   const idle = once(process, "beforeExit").then(() => undefined);
-  const late = pause(LIMITS.startWallMs).then(() =>
-    Promise.reject(`still loading after ${LIMITS.startWallMs / 1000} s. ${NO_APP}`),
+  const late = pause(LIMITS.appStartWallMs).then(() =>
+    Promise.reject(`still loading after ${LIMITS.appStartWallMs / 1000} s. ${NO_APP}`),
   );
   try {
     return await unlessCrashed(() => Promise.race([choose(start, port, idle), late]));

@@ -1,8 +1,9 @@
 import { type IncomingMessage, request } from "node:http";
-import { connect, type Server } from "node:net";
+import type { Server } from "node:net";
 import { systemCodeOf } from "../../../model/errors.ts";
 import { forwardable } from "../../../model/headers.ts";
 import { LIMITS } from "../../../model/limits.ts";
+import { PatientSocket } from "../../../model/sockets.ts";
 import { spoil } from "../spoiled.ts";
 import type { CallApp } from "./request.ts";
 
@@ -13,10 +14,9 @@ export function throughLoopback(server: Server, port: number): CallApp {
 
   return async ({ method, target, headers, body }, answer) => {
     const outgoing = request({
-      createConnection: () => connect({ host, port, noDelay: true }),
+      createConnection: () => new PatientSocket().setNoDelay().connect(port, host),
       method,
       path: target,
-      // Told to close, an app that answers before it has read the body would reset the connection.
       headers: [...headers, "connection", "keep-alive"],
       maxHeaderSize: LIMITS.headerBytes,
     });
