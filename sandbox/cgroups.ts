@@ -61,6 +61,10 @@ export class Cgroups {
     return this.#memory !== undefined;
   }
 
+  get limitsTasks(): boolean {
+    return this.#pids !== undefined;
+  }
+
   /** The folders under which all scopes lie. */
   get slices(): string[] {
     return [...new Set([this.#unified, this.#memory?.root, this.#pids?.root])].flatMap((root) =>

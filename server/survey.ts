@@ -33,7 +33,7 @@ async function findings(sandboxes: Sandboxes): Promise<Finding[]> {
     ),
   );
   const apps = bubblewrap ?? (await obstacleTo("bubblewrap", sandboxes, process.execPath, "app"));
-  const { countsCpu, limitsMemory } = sandboxes.cgroups;
+  const { countsCpu, limitsMemory, limitsTasks } = sandboxes.cgroups;
   const descriptors = descriptorLimit();
   const finding = (name: string, good: string, lack?: string | false, remedy = ""): Finding => ({
     name,
@@ -64,6 +64,12 @@ async function findings(sandboxes: Sandboxes): Promise<Finding[]> {
       "cgroup memory",
       "the kernel limits memory",
       !limitsMemory && "memory is polled, so it can overshoot",
+      DELEGATE,
+    ),
+    finding(
+      "cgroup processes",
+      "the kernel limits an app's processes",
+      !limitsTasks && "only memory limits an app's processes",
       DELEGATE,
     ),
     finding(

@@ -4,7 +4,6 @@ import { connect, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PatientSocket } from "../../model/sockets.ts";
 
-const LOOPBACK = ["127.0.0.1", "::1"];
 const HINT_AFTER_MS = 2000;
 
 /** The port that the app listens on. */
@@ -16,16 +15,20 @@ export class AppPort {
     this.#port = port;
   }
 
+  get isKnown(): boolean {
+    return this.#host !== "";
+  }
+
   /** Resolves once the app listens. With `ownPorts`, any other listener is the app's, and worth a hint. */
   async opened(ownPorts: readonly number[] | undefined): Promise<void> {
     const known = new Set([this.#port, ...(ownPorts ?? [])]);
     const hints = setInterval(() => ownPorts && this.#hint(known), HINT_AFTER_MS);
     for (let tries = 0; ; await sleep(Math.min(50, 5 + tries++ / 10))) {
-      this.#host = LOOPBACK[tries % 4 === 3 ? 1 : 0] ?? "";
-      const socket = connect(this.#port, this.#host);
-      const isOpen = await once(socket, "connect").catch(() => false);
+      const host = tries % 4 === 3 ? "::1" : "127.0.0.1";
+      const socket = connect(this.#port, host);
+      if (await once(socket, "connect").catch(() => false)) this.#host = host;
       socket.destroy();
-      if (isOpen) return clearInterval(hints);
+      if (this.isKnown) return clearInterval(hints);
     }
   }
 

@@ -22,7 +22,11 @@ let ready: Promise<void> | undefined;
 function start(): Promise<void> {
   const [program = "", ...args] = command;
   app = spawn(program, args, { cwd, env, stdio: ["ignore", "inherit", "inherit"] })
-    .on("exit", (status, signal) => process.exit(signal ? 128 + constants.signals[signal] : status))
+    .on("exit", (status, signal) => {
+      if (status === 0 && !appPort.isKnown)
+        console.error("It never listened on $PORT, nor exported an app that can");
+      process.exit(signal ? 128 + constants.signals[signal] : status);
+    })
     .on("error", (error) => {
       const advice = "an app sees its own files, the system's programs and the server's app_paths";
       console.error(`${JSON.stringify(program)} can't be run (${systemCodeOf(error)}): ${advice}`);

@@ -114,15 +114,15 @@ export class Call implements Invocation, ExchangeEvents {
 
   onOver(breakage: Error | undefined): void {
     if (!breakage) this.#leaveExchange();
-    else if (this.#phase === "exchanging") this.#seat?.doubt(() => this.#brokeOff());
+    else if (this.#phase === "exchanging") this.#seat?.doubt(() => this.#brokeOff(breakage));
   }
 
   /** The instance lives, so it was this response that failed. */
-  #brokeOff(): void {
+  #brokeOff(breakage: Error): void {
     const error = this.#exchange.isSent
       ? new RunnerError("Artifact", "The function's response broke off; see `loams logs`", { started: true })
       : new RunnerError("NotProvisioned", "The function's instance took no connection", { started: false });
-    this.#exchange.cut(error);
+    this.#exchange.cut(breakage instanceof RunnerError ? breakage : error);
     this.#leaveExchange();
   }
 

@@ -1,7 +1,9 @@
 import { addAbortListener, once, setMaxListeners } from "node:events";
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, constants } from "node:http2";
+import { systemCodeOf } from "../../model/errors.ts";
 import { headerValue, pairsOf } from "../../model/headers.ts";
 import { LIMITS, MIB } from "../../model/limits.ts";
+import { RunnerError } from "../runner.ts";
 import { type Address, dial } from "./sockets.ts";
 import type { Flow, Outgoing, Receiver } from "./transfer.ts";
 
@@ -58,7 +60,10 @@ export class Sessions {
         closed[Symbol.dispose]();
       });
       // A server that speaks no HTTP/2 is found out before any call has been sent to it.
-      await Promise.race([once(session, "remoteSettings"), once(session, "close")]);
+      await Promise.race([once(session, "remoteSettings"), once(session, "close")]).catch((error) => {
+        if (systemCodeOf(error) !== "ERR_HTTP2_ERROR") throw error;
+        throw new RunnerError("Unsupported", "The function's port does not speak HTTP/2", { started: false });
+      });
       session.setLocalWindowSize(4 * MIB);
       return session;
     });

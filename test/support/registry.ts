@@ -7,6 +7,7 @@ import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { sha256 } from "../../model/digest.ts";
 import { librariesOf } from "../../sandbox/libraries.ts";
+import { selfSigned } from "./certificate.ts";
 import { scratch, write } from "./cleanup.ts";
 import { upstream } from "./http.ts";
 import { run, start } from "./loams.ts";
@@ -132,14 +133,6 @@ async function pythonLayout() {
   const modules = readdirSync(join(standard, "lib-dynload")).map((it) => join(standard, "lib-dynload", it));
   const libraries = (await Promise.all(modules.map(librariesOf))).flat().map((it) => it.from);
   return programLayout("python3", python, [standard, ...libraries]);
-}
-
-function selfSigned(folder) {
-  const [certificate, key] = [join(folder, "certificate.pem"), join(folder, "key.pem")];
-  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test";
-  const rest = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate];
-  execFileSync("openssl", [...request.split(" "), ...rest], { stdio: "pipe" });
-  return { certificate, key };
 }
 
 /** Grants what is asked to the password or the identity token, and to a stranger only pulls beneath `base/`. */

@@ -1,10 +1,10 @@
-import { execFileSync } from "node:child_process";
 import { readFileSync, readlinkSync } from "node:fs";
 import { createServer } from "node:https";
 import { createServer as createSocketServer } from "node:net";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
+import { selfSigned } from "../support/certificate.ts";
 import { atEnd, scratch } from "../support/cleanup.ts";
 import { residentHost } from "../support/host.ts";
 import { get, upstream } from "../support/http.ts";
@@ -81,14 +81,8 @@ describe.skipIf(lacks("bubblewrap", "openssl"))("a function", () => {
     (await get(`${urls[fn]}/fetch?url=${encodeURIComponent(url)}`)).json;
 
   beforeAll(async () => {
-    const keys = scratch();
-    const subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"];
-    const files = ["-keyout", "key.pem", "-out", "cert.pem"];
-    execFileSync("openssl", ["req", "-x509", "-newkey", "rsa:2048", "-nodes", ...subject, ...files], {
-      cwd: keys,
-      stdio: "ignore",
-    });
-    const tls = { key: readFileSync(join(keys, "key.pem")), cert: readFileSync(join(keys, "cert.pem")) };
+    const { key, certificate } = selfSigned(scratch());
+    const tls = { key: readFileSync(key), cert: readFileSync(certificate) };
 
     const refusing = () => upstream((request, response) => response.end(String(hits.push(request.url))));
     [unlisted, capped] = [await refusing(), await refusing()];
@@ -101,7 +95,7 @@ describe.skipIf(lacks("bubblewrap", "openssl"))("a function", () => {
       (handler) => createServer(tls, handler),
     );
 
-    server = await serve({ env: { HOST_SECRET: "canary", NODE_EXTRA_CA_CERTS: join(keys, "cert.pem") } });
+    server = await serve({ env: { HOST_SECRET: "canary", NODE_EXTRA_CA_CERTS: certificate } });
     const granted = [listed, secure, secure.replace("127.0.0.1", "localhost")];
     await server.cli("org", "update", "default", "--egress", ["*", ...granted, unlisted].join());
     const source = `
