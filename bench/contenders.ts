@@ -16,7 +16,7 @@ import { workerdPath } from "../runners/supervisor/supervisor.ts";
 
 const BIN = fileURLToPath(new URL("../bin/loams.js", import.meta.url));
 const APP = fileURLToPath(new URL("app.ts", import.meta.url));
-const ROUTE = "/users/7";
+export const ROUTE = "/users/7";
 
 export interface Contender extends AsyncDisposable {
   url: string;
@@ -87,13 +87,13 @@ export async function miniflare({ script, compatibilityDate }: Worker): Promise<
   return { url: new URL(ROUTE, await instance.ready).href, [Symbol.asyncDispose]: () => instance.dispose() };
 }
 
-/** `loams serve` as it is by default, sandboxed, with a consumer on the meter socket. */
-export async function loams(
-  folder: string,
-  functions: number,
-  env: Record<string, string> = {},
-): Promise<Loams> {
-  const data = join(writeProject(folder, functions), "data");
+export function loams(folder: string, functions: number, env: Record<string, string> = {}): Promise<Loams> {
+  return serve(writeProject(folder, functions), env);
+}
+
+/** A project on `loams serve` as it is by default, sandboxed, with a consumer on the meter socket. */
+export async function serve(folder: string, env: Record<string, string> = {}): Promise<Loams> {
+  const data = join(folder, "data");
   const socket = join(folder, "meter.sock");
   const start = (...args: string[]): ChildProcess =>
     spawn(process.execPath, [BIN, ...args], {
@@ -135,6 +135,6 @@ export async function loams(
   };
 }
 
-async function stop(child: ChildProcess): Promise<void> {
+export async function stop(child: ChildProcess): Promise<void> {
   if (child.kill()) await once(child, "exit");
 }

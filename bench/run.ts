@@ -1,20 +1,14 @@
 /** Compares Loams with bare workerd and Miniflare in one run. Exits with 1 if a target is missed. */
-import { execFile } from "node:child_process";
 import { mkdtempDisposableSync, readdirSync, readFileSync } from "node:fs";
 import { get } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { promisify } from "node:util";
 import { figure, progress } from "../cli/terminal.ts";
 import { bareWorkerd, buildWorker, loams, miniflare } from "./contenders.ts";
 import { median, printResults, type Result } from "./results.ts";
+import { interleavedRates } from "./throughput.ts";
 
-/** V8 goes on optimising for several seconds. */
-const WARM_UP_SECONDS = 10;
-/** Many short rounds, so that a change in the machine's speed hits all three alike. */
-const ROUNDS = 15;
-const ROUND_SECONDS = 2;
 const COLD_STARTS = 21;
 const IDLE_FUNCTIONS = 20;
 
@@ -30,23 +24,12 @@ function call(url: string): Promise<void> {
   });
 }
 
-async function requestsPerSecond(url: string, seconds: number): Promise<number> {
-  const { stdout } = await promisify(execFile)("wrk", ["-t1", "-c32", `-d${seconds}s`, url]);
-  if (/Non-2xx|Socket errors/.test(stdout)) throw new Error(`Requests failed:\n${stdout}`);
-  return Number(/Requests\/sec:\s+([\d.]+)/.exec(stdout)?.[1]);
-}
-
 async function throughput(): Promise<number[]> {
   await using bare = await bareWorkerd(worker);
   await using mini = await miniflare(worker);
   await using ours = await loams(join(scratch.path, "throughput"), 1);
   progress(`Throughput, with ${JSON.stringify(ours.status.sandbox)}`);
-  const series = [bare, mini, ours].map(({ url }): { url: string; rates: number[] } => ({ url, rates: [] }));
-  for (const { url } of series) await requestsPerSecond(url, WARM_UP_SECONDS);
-  for (let round = 0; round < ROUNDS; round++) {
-    for (const { url, rates } of series) rates.push(await requestsPerSecond(url, ROUND_SECONDS));
-  }
-  return series.map(({ rates }) => median(rates));
+  return await interleavedRates([bare, mini, ours]);
 }
 
 /** From no process to the end of the first response. */
