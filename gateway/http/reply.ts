@@ -3,6 +3,7 @@ import { forwardable, type HeaderLines } from "../../model/headers.ts";
 import type { Revision } from "../../model/revision.ts";
 import type { Reply } from "../attempts.ts";
 import { grpcStatusOf } from "./grpc-status.ts";
+import { notePassed } from "./sweep.ts";
 import type { Outlet } from "./visitor.ts";
 
 /** Each of these would let one org's function act on the whole of an origin that others share. */
@@ -59,6 +60,7 @@ export class HttpReply implements Reply {
 
   data(chunk: Uint8Array): boolean {
     this.bytes += chunk.length;
+    notePassed(chunk.length);
     return this.#isOver || this.#outlet.write(chunk);
   }
 

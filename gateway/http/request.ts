@@ -3,6 +3,7 @@ import { type Readable, Transform } from "node:stream";
 import { LoamsError } from "../../model/errors.ts";
 import { forwardable, type HeaderLines } from "../../model/headers.ts";
 import { MIB } from "../../model/limits.ts";
+import { notePassed } from "./sweep.ts";
 import type { Incoming } from "./visitor.ts";
 
 const HOST = /^([a-z0-9_.-]{0,252}[a-z0-9_-]|\[[0-9a-f:.]+\])\.?(?::\d{1,5})?$/;
@@ -59,6 +60,7 @@ export function tooLarge(mostBytes: number, started: boolean): LoamsError {
 export function bodyOf(source: Readable, mayPass: (bytes: number) => boolean): Readable {
   const counted = new Transform({
     transform(chunk: Buffer, _encoding, done) {
+      notePassed(chunk.length);
       if (mayPass(chunk.length)) done(null, chunk);
     },
   });
