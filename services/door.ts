@@ -1,19 +1,23 @@
-/** An instance's only way out: an HTTP proxy on a unix socket, with CONNECT for raw TCP. Whoever speaks on it is that instance. */
+/** An instance's only way out: an HTTP proxy on a unix socket, with CONNECT for an app's TCP. Whoever speaks on it is that instance. */
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import type { Socket } from "node:net";
 import { PassThrough } from "node:stream";
 import type { Dispatcher } from "undici";
-import { systemCodeOf } from "../model/errors.ts";
 import type { FairShare } from "../model/fair-share.ts";
 import { forwardable, hasBody, linesOf, writeHead } from "../model/headers.ts";
-import { destinationOf, type EgressPolicy, EgressRefusal, mayBePrivate } from "../model/host-rules.ts";
+import {
+  type Destination,
+  destinationOf,
+  type EgressPolicy,
+  EgressRefusal,
+  mayBePrivate,
+} from "../model/host-rules.ts";
 import { SCHEME_HEADER, UNREACHED_HEADER } from "../model/instance-protocol.ts";
 import { LIMITS } from "../model/limits.ts";
 import type { Revision } from "../model/revision.ts";
-import { splice } from "../model/sockets.ts";
 import type { Resolver } from "./resolver.ts";
-import { dialTcp, type Sockets, upstreams, type Way } from "./upstreams.ts";
+import { Tunnels } from "./tunnels.ts";
+import { dialTcp, reasonOf, type Sockets, upstreams, type Way } from "./upstreams.ts";
 
 /** Longer than an engine keeps an idle connection, so that the door never closes one that is being reused. */
 const KEEP_ALIVE_MS = 30_000;
@@ -36,6 +40,8 @@ export async function openDoor(
   const { org } = revision;
   const sockets: Sockets = { take: () => options.sockets.take(org), give: () => options.sockets.give(org) };
   const agents = new Map<boolean, Dispatcher>();
+  const mayBePrivateAt = (to: Destination): boolean =>
+    mayBePrivate(revision.network.allow, options.policyOf(org), to);
   const wayFor = (isPrivate: boolean): Way => ({
     resolve: options.resolverOf(org),
     sockets,
@@ -53,36 +59,14 @@ export async function openDoor(
     const url = URL.parse(`${scheme}://${request.headers.host}`);
     try {
       if (!url || !request.url?.startsWith("/")) throw new EgressRefusal("the URL is not valid");
-      const isPrivate = mayBePrivate(revision.network.allow, options.policyOf(org), destinationOf(url));
-      relay(agentFor(isPrivate), url, request, response);
+      relay(agentFor(mayBePrivateAt(destinationOf(url))), url, request, response);
     } catch (error) {
       unreached(response, error, url);
     }
   });
-  const tunnels = new Set<Socket>();
-  const keep = (socket: Socket): void => {
-    tunnels.add(socket.on("error", () => {}).once("close", () => tunnels.delete(socket)));
-    if (!server.listening) socket.destroy();
-  };
-  server.on("connect", async ({ url: authority }: IncomingMessage, socket: Socket, early: Buffer) => {
-    keep(socket);
-    const url = URL.parse(`http://${authority}`);
-    try {
-      if (!url) throw new EgressRefusal("the address is not valid");
-      const destination = destinationOf(url);
-      const isPrivate = mayBePrivate(revision.network.allow, options.policyOf(org), destination);
-      const upstream = await dialTcp(wayFor(isPrivate), destination);
-      keep(upstream);
-      socket.unshift(early);
-      socket.write("HTTP/1.1 200 OK\r\n\r\n");
-      splice(socket, upstream);
-    } catch (error) {
-      socket.write(
-        `HTTP/1.1 502 Bad Gateway\r\n${UNREACHED_HEADER}: ${reasonOf(error, url)}\r\ncontent-length: 0\r\n\r\n`,
-      );
-      socket.destroySoon();
-    }
-  });
+  const tunnels = new Tunnels((to) => dialTcp(wayFor(mayBePrivateAt(to)), to));
+  if (revision.contract === "http-port")
+    server.on("connect", ({ url }, socket, early) => tunnels.open(url, socket, early));
   server.on("connection", (socket) => {
     if (sockets.take()) socket.once("close", sockets.give);
     else socket.destroy();
@@ -91,7 +75,7 @@ export async function openDoor(
 
   return () => {
     server.close().closeAllConnections();
-    for (const socket of tunnels) socket.destroy();
+    tunnels.close();
     for (const agent of agents.values()) void agent.destroy();
   };
 }
@@ -128,11 +112,6 @@ function relay(agent: Dispatcher, url: URL, request: IncomingMessage, response: 
       },
     },
   );
-}
-
-function reasonOf(error: unknown, url: URL | null): string {
-  if (error instanceof EgressRefusal) return error.message;
-  return `${url?.host} could not be reached (${systemCodeOf(error) ?? "no answer"})`;
 }
 
 function unreached(response: ServerResponse, error: unknown, url: URL | null): void {
