@@ -81,7 +81,7 @@ describe.skipIf(lacks("bubblewrap", "openssl"))("a function", () => {
     (await get(`${urls[fn]}/fetch?url=${encodeURIComponent(url)}`)).json;
 
   beforeAll(async () => {
-    const { key, certificate } = selfSigned(scratch());
+    const { key, certificate } = selfSigned(scratch(), "DNS:localhost");
     const tls = { key: readFileSync(key), cert: readFileSync(certificate) };
 
     const refusing = () => upstream((request, response) => response.end(String(hits.push(request.url))));
@@ -126,7 +126,7 @@ describe.skipIf(lacks("bubblewrap", "openssl"))("a function", () => {
 
   test("runs under seccomp in namespaces of its own", () => {
     const engines = descendantsOf(server.pid).filter(
-      (pid) => readFileSync(`/proc/${pid}/comm`, "utf8") === "program\n",
+      (pid) => readFileSync(`/proc/${pid}/comm`, "utf8") === "workerd\n",
     );
     expect(engines).toHaveLength(4);
     for (const pid of engines)
