@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { hasBody, writeHead } from "../../model/headers.ts";
+import { type HeaderLines, hasBody, writeHead } from "../../model/headers.ts";
 import { CALL_HEADER, SCHEME_HEADER } from "../../model/instance-protocol.ts";
 import { headersOf } from "./response-head.ts";
 
@@ -23,9 +23,13 @@ export function requestOf(incoming: IncomingMessage, outgoing: ServerResponse): 
   });
 }
 
-export async function send(response: Response, outgoing: ServerResponse): Promise<void> {
+export async function send(
+  response: Response,
+  outgoing: ServerResponse,
+  added: HeaderLines = [],
+): Promise<void> {
   const isHead = outgoing.req.method === "HEAD";
-  writeHead(outgoing, response.status, response.statusText, headersOf(response, isHead));
+  writeHead(outgoing, response.status, response.statusText, headersOf(response, isHead).concat(added));
   if (!response.body || isHead) {
     outgoing.end();
     return response.body?.cancel();

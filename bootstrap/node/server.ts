@@ -1,4 +1,5 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import type { HeaderLines } from "../../model/headers.ts";
 import { CALL_HEADER } from "../../model/instance-protocol.ts";
 import { LIMITS } from "../../model/limits.ts";
 import { log } from "../console.ts";
@@ -6,7 +7,12 @@ import { type Handler, invoke } from "../invoke.ts";
 import { requestOf, send } from "./http.ts";
 
 /** Speaks the instance protocol. `onWork` is given each call and each piece of `waitUntil` work; none rejects. */
-export function callServer(handler: Handler, env: unknown, onWork: (work: unknown) => void): Server {
+export function callServer(
+  handler: Handler,
+  env: unknown,
+  onWork: (work: unknown) => void,
+  added: HeaderLines = [],
+): Server {
   async function answer(incoming: IncomingMessage, outgoing: ServerResponse): Promise<void> {
     const call = incoming.headers[CALL_HEADER];
     if (call === undefined)
@@ -14,7 +20,11 @@ export function callServer(handler: Handler, env: unknown, onWork: (work: unknow
     const { invocationId }: { invocationId?: string } = JSON.parse(String(call));
     if (invocationId === undefined) return void outgoing.writeHead(204).end();
     const context = { waitUntil: onWork, passThroughOnException() {} };
-    await send(await invoke(invocationId, handler, requestOf(incoming, outgoing), env, context), outgoing);
+    await send(
+      await invoke(invocationId, handler, requestOf(incoming, outgoing), env, context),
+      outgoing,
+      added,
+    );
   }
 
   const options = { requestTimeout: 0, keepAliveTimeout: 0, maxHeaderSize: 2 * LIMITS.headerBytes };

@@ -8,8 +8,12 @@ import { startWatchdog } from "./watchdog.ts";
 /** Kubernetes keeps the last 2,048 bytes of a failed container's output as its reason. */
 const MOST_CAUSE_LENGTH = 1000;
 
-/** Returns the function's handler, or ends the process. The last line of stderr then says where and why. */
-export async function load(bundlePath: string, stacks: Stacks): Promise<Handler> {
+/** Returns the function's handler, or ends the process, as it also does if a call spins. Stderr's last line says why. */
+export async function load(
+  bundlePath: string,
+  stacks: Stacks,
+  cpuMs: number,
+): Promise<{ handler: Handler; beat(): void }> {
   function fail(stack: string, cause: string): never {
     const last = [stacks.origin(stack), cause.slice(0, MOST_CAUSE_LENGTH)].filter(Boolean).join(": ");
     writeSync(2, `${stacks.rewrite(stack).slice(0, LIMITS.logLineLength)}\n${last}\n`);
@@ -22,10 +26,10 @@ export async function load(bundlePath: string, stacks: Stacks): Promise<Handler>
     return fail(error instanceof Error ? String(error.stack) : "", cause);
   }
 
-  const stopWatchdog = startWatchdog((cause) => fail(String(new Error(cause).stack), cause));
+  const { loaded, beat } = startWatchdog(cpuMs, (cause) => fail(String(new Error(cause).stack), cause));
   process.on("uncaughtException", threw);
   const handler = await import(pathToFileURL(bundlePath).href).then(handlerOf).catch(threw);
   process.off("uncaughtException", threw);
-  stopWatchdog();
-  return handler;
+  loaded();
+  return { handler, beat };
 }

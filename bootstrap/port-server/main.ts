@@ -2,8 +2,8 @@
 import { resolve } from "node:path";
 import { isMainThread } from "node:worker_threads";
 import { serve } from "./serve.ts";
-import { watchLoading } from "./watchdog.ts";
+import { watchMainThread } from "./watchdog.ts";
 
 // The watchdog's thread runs this file too.
 if (isMainThread) await serve(resolve(process.argv[2] ?? ""));
-else watchLoading();
+else watchMainThread();

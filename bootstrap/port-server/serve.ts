@@ -1,6 +1,6 @@
 import type { Notice } from "../../model/instance-protocol.ts";
 import { LIMITS } from "../../model/limits.ts";
-import { PORT_SERVER_ENV, type PortServerConfig } from "../../model/port-server.ts";
+import { ANSWERED_HEADER, PORT_SERVER_ENV, type PortServerConfig } from "../../model/port-server.ts";
 import { captureConsole } from "../console.ts";
 import { watchEncodeBody } from "../encoding.ts";
 import { checkFetch } from "../lambda/egress.ts";
@@ -33,14 +33,15 @@ export async function serve(bundlePath: string): Promise<void> {
   // The org's own policy is the NetworkPolicy's to enforce.
   checkFetch(config.allow, () => "open");
   watchEncodeBody();
-  const handler = await load(bundlePath, stacks);
+  const { handler, beat } = await load(bundlePath, stacks, config.cpuMs);
   logUncaught();
 
-  const server = callServer(handler, vars, (work) => {
+  const onWork = (work: unknown): void => {
     const watched: Promise<unknown> = Promise.resolve(work).then(() => pending.delete(watched));
     pending.add(watched);
-  });
-  server.listen({ port, backlog: 4096 });
+  };
+  const server = callServer(handler, vars, onWork, [ANSWERED_HEADER, "1"]);
+  server.prependListener("request", beat).listen({ port, backlog: 4096 });
   stopListening = () => void server.close();
 }
 

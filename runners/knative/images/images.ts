@@ -32,6 +32,7 @@ export function fetchEnvOf({ vars, network, limits }: Revision): Record<string, 
     vars: Object.keys(vars).sort(),
     allow: network.allow,
     wallMs: limits.wall_ms,
+    cpuMs: Math.min(limits.cpu_ms, limits.wall_ms),
   };
   return { [PORT_SERVER_ENV]: JSON.stringify(config) };
 }
