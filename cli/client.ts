@@ -7,6 +7,19 @@ interface Call {
   query?: Record<string, string | number | undefined>;
   /** Bytes are sent as an artifact, anything else as JSON. */
   body?: object;
+  /** The answer comes only once every function is ready, which on a cluster may take many minutes. */
+  isRollout?: boolean;
+}
+
+const ROLLOUT_MS = 3_600_000;
+
+/** Node's own `fetch` waits five minutes for a head. */
+async function patientFetch(
+  url: URL,
+  init: { method: string; headers: Record<string, string>; body: Uint8Array | string },
+): Promise<Response> {
+  const { Agent, fetch } = await import("undici");
+  return fetch(url, { ...init, dispatcher: new Agent({ headersTimeout: ROLLOUT_MS }) });
 }
 
 /** The control API, acting in one org if one is named. */
@@ -32,14 +45,14 @@ export class Client {
   }
 
   /** `path` is what follows `/v1`, by segment. Rejects unless the status is a success. */
-  async send(method: string, path: string[], { query, body }: Call = {}): Promise<Response> {
+  async send(method: string, path: string[], { query, body, isRollout }: Call = {}): Promise<Response> {
     const { url: base, token } = this.#credentials;
     const url = new URL(`${base}/v1/${path.map(encodeURIComponent).join("/")}`);
     for (const [name, value] of Object.entries({ org: this.#org, ...query })) {
       if (value !== undefined) url.searchParams.set(name, String(value));
     }
     const isBytes = body instanceof Uint8Array;
-    const response = await fetch(url, {
+    const response = await (isRollout ? patientFetch : fetch)(url, {
       method,
       headers: {
         authorization: `Bearer ${token}`,

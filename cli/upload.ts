@@ -21,5 +21,5 @@ export async function upload(
   }
   onStep("Starting the functions");
   const path = ["projects", snapshot.project, "deployments"];
-  return client.call(Activation, "POST", path, { body: { snapshot, build_log: log } });
+  return client.call(Activation, "POST", path, { body: { snapshot, build_log: log }, isRollout: true });
 }

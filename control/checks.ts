@@ -9,6 +9,14 @@ import { isGranted, type Site } from "../model/site.ts";
 import type { Snapshot } from "../model/snapshot.ts";
 import { isPublic } from "../services/egress-guard.ts";
 
+const WHY_NOT_OFFERED = new Map([
+  ["process", '"process" has no sandbox, so a server offers it only with --allow-unsandboxed'],
+  [
+    "knative",
+    '"knative" needs a cluster; the operator adds a [knative] table to the file of `loams serve --config`, as docs/knative.md says',
+  ],
+]);
+
 interface Surroundings {
   policy: OrgPolicy;
   runners: readonly string[];
@@ -26,8 +34,7 @@ export function checkSite(site: Site, snapshot: Snapshot, { policy, runners, oth
       void problems.push({ path: ["functions", name, ...path], cause });
     for (const [key, name] of Object.entries({ runner, burst })) {
       if (name === undefined || runners.includes(name)) continue;
-      const needsFlag = '"process" has no sandbox, so a server offers it only with --allow-unsandboxed';
-      report(name === "process" ? needsFlag : unknown("runner", name, runners), key);
+      report(WHY_NOT_OFFERED.get(name) ?? unknown("runner", name, runners), key);
     }
     if (contract !== "static" && limits.memory_mb > policy.memory_mb) {
       report(

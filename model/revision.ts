@@ -19,6 +19,9 @@ export interface Revision extends Placement, Readonly<Settings> {
   readonly contract: Contract;
 }
 
+/** What a line of a log is filed under. */
+export type LogSource = Pick<Revision, keyof Placement | "function" | "version">;
+
 export function revisionOf({ org, project, environment }: Placement, fn: FunctionSnapshot): Revision {
   const { name, version, contract } = fn;
   const fields = {

@@ -8,6 +8,7 @@ import { Name } from "../model/names.ts";
 import { HostName } from "../model/network.ts";
 import { invalid, parseAs, table } from "../model/problems.ts";
 import { parseToml } from "../model/toml.ts";
+import { ClusterSettings } from "../runners/knative/settings.ts";
 
 const Port = z.int().min(0).max(65_535);
 const Text = z.string().min(1).max(4096);
@@ -52,7 +53,11 @@ const FIELDS = {
 
 const OutsideRunner = table({ module: Text, options: z.record(z.string(), z.unknown()).default({}) });
 const RunnerName = Name.refine((name) => name !== "supervisor" && name !== "process", "is a built-in runner");
-const Layer = table({ ...FIELDS, runners: z.record(RunnerName, OutsideRunner) }).partial();
+const Layer = table({
+  ...FIELDS,
+  knative: ClusterSettings,
+  runners: z.record(RunnerName, OutsideRunner),
+}).partial();
 export type Layer = z.infer<typeof Layer>;
 
 const DEFAULTS = {
@@ -120,6 +125,8 @@ function layerOfFile(file: string): Layer {
   const beside = (path: string): string => resolve(dirname(file), path);
   for (const key of ["data", "meter_socket", "lambda_node", "tls_cert", "tls_key"] as const)
     if (layer[key]) layer[key] = beside(layer[key]);
+  for (const key of ["kubeconfig", "ingress_ca", "pull_secret"] as const)
+    if (layer.knative?.[key]) layer.knative[key] = beside(layer.knative[key]);
   for (const runner of Object.values(layer.runners ?? {})) runner.module = beside(runner.module);
   return layer;
 }

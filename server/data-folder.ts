@@ -27,7 +27,7 @@ export function retract(folder: string): Promise<void> {
 }
 
 /** Whoever waits for the file never sees a part of it. */
-async function writeWhole(path: string, text: string, mode: number): Promise<void> {
+export async function writeWhole(path: string, text: string, mode: number): Promise<void> {
   await writeFile(`${path}.new`, text, { mode, flush: true });
   await rename(`${path}.new`, path);
 }

@@ -7,6 +7,7 @@ import { LoamsError, messageOf } from "../model/errors.ts";
 import { FairShare } from "../model/fair-share.ts";
 import { MIB } from "../model/limits.ts";
 import { STATIC_RUNNER } from "../model/static-manifest.ts";
+import type { KnativeHost } from "../runners/knative/knative.ts";
 import { type LambdaHost, LambdaRunner } from "../runners/lambda/lambda.ts";
 import { processRunner } from "../runners/process/process.ts";
 import type { ResidentHost } from "../runners/resident/engine.ts";
@@ -17,6 +18,7 @@ import { memoryLimit } from "../sandbox/machine.ts";
 import { type Isolation, Sandboxes } from "../sandbox/sandboxes.ts";
 import { HOW_TO_GET, obstacleTo } from "../sandbox/trial.ts";
 import type { Config } from "./config.ts";
+import { startKnative } from "./knative.ts";
 
 /** Of the machine's memory, what instances may use unless `memory_mb` says otherwise. */
 const MEMORY_SHARE = 0.75;
@@ -28,13 +30,16 @@ const RunnerShape = z.object({
   ...Object.fromEntries(["deploy", "invoke", "undeploy", "health", "close"].map((name) => [name, method])),
 });
 
-type Lent = Pick<ResidentHost, "openDoor" | "log" | "finished" | "logger"> &
+type Lent = Pick<ResidentHost, "openDoor" | "finished" | "logger"> &
+  Pick<KnativeHost, "log"> &
   Pick<StaticHost, "readArtifact"> &
   Pick<LambdaHost, "accountOf" | "egressOf" | "describe">;
 
 export interface Runners {
   byName: ReadonlyMap<string, Runner>;
   sandbox: NodeStatus["sandbox"];
+  /** For a runner that does not read the org's egress policy on each connection. */
+  applyEgress(org: string): Promise<void>;
   health(): Promise<(Health & { name: string })[]>;
   close(): Promise<void>;
 }
@@ -66,6 +71,8 @@ export async function startRunners(config: Config, sandboxes: Sandboxes, lent: L
   const byName = new Map([["supervisor", supervisor(host, isolation)]]);
   byName.set("lambda", new LambdaRunner({ ...lent, codeRoot }));
   byName.set(STATIC_RUNNER, new StaticRunner({ ...lent, cacheBytes: config.static_cache_mb * MIB }));
+  const knative = await startKnative(config, lent);
+  if (knative) byName.set("knative", knative);
   if (config.allow_unsandboxed) byName.set("process", processRunner(host));
   for (const [name, { module, options }] of Object.entries(config.runners)) {
     byName.set(name, await outsideRunner(name, module, { options, log: lent.log }));
@@ -81,6 +88,7 @@ export async function startRunners(config: Config, sandboxes: Sandboxes, lent: L
       cpu_source: countsCpu ? "cgroup" : "proc",
       memory_limit: limitsMemory ? "cgroup" : "polled",
     },
+    applyEgress: async (org) => knative?.applyEgress(org),
     health: () =>
       Promise.all(
         byName.entries().map(async ([name, runner]) => ({ name, ...(await runner.health().catch(unwell)) })),

@@ -17,7 +17,7 @@ import { LoamsError } from "../model/errors.ts";
 import { FairShare } from "../model/fair-share.ts";
 import { MIB } from "../model/limits.ts";
 import type { LogEntry, Logger } from "../model/log.ts";
-import type { Revision } from "../model/revision.ts";
+import type { LogSource } from "../model/revision.ts";
 import { descriptorLimit } from "../sandbox/machine.ts";
 import { type DoorOptions, openDoor } from "../services/door.ts";
 import { resolverByOrg, systemResolver } from "../services/resolver.ts";
@@ -41,7 +41,7 @@ const DESCRIPTOR_SHARE = 0.2;
 /** With these the server runs the user's own code: any egress is granted, and a project's only app answers at `/`. */
 export interface DevHooks {
   onOutcome(outcome: Outcome): void;
-  onLog(revision: Revision, entry: LogEntry): void;
+  onLog(revision: LogSource, entry: LogEntry): void;
 }
 
 export interface Server {
@@ -151,6 +151,7 @@ async function assemble(
     awsSetup: new AwsSetup({ store, sites: routes, provisioner, aws: lambda.access }),
     urlsOf: (fn) => urlsOf(fn, config.public_url ?? publicSide.url, config.domain),
     warningsOf: (site) => (dev ? [] : egressWarnings(site, store.orgs.get(site.org).policy.egress)),
+    applyEgress: runners.applyEgress,
     isReady: () => gateway.listening,
   });
   const admin = createServer(getRequestListener(api.fetch));

@@ -2,7 +2,7 @@ import type { Insertable } from "kysely";
 import type { LogQuery } from "../model/api.ts";
 import { LIMITS, MIB } from "../model/limits.ts";
 import type { LogEntry, Logger, LogLine } from "../model/log.ts";
-import type { Revision } from "../model/revision.ts";
+import type { LogSource } from "../model/revision.ts";
 import type { Database, Tables } from "./tables.ts";
 
 const WRITE_AFTER_MS = 200;
@@ -27,7 +27,7 @@ export class Logs {
     this.#logger = logger;
   }
 
-  append(revision: Revision, { level, message, invocationId }: LogEntry): void {
+  append(revision: LogSource, { level, message, invocationId }: LogEntry): void {
     const before = this.#waitingBytes.get(revision.org) ?? 0;
     if (before > MOST_WAITING_BYTES) return;
     const { org, project, environment, function: fn, version } = revision;

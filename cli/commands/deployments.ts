@@ -19,14 +19,17 @@ export function reportActivation(options: Reporting, activation: Activation): vo
 export async function release(options: ProjectOptions): Promise<void> {
   const path = ["projects", projectOf(options), "release"];
   progress("Releasing to production");
-  reportActivation(options, await new Client(options).call(Activation, "POST", path));
+  reportActivation(options, await new Client(options).call(Activation, "POST", path, { isRollout: true }));
 }
 
 export async function rollback(options: ProjectOptions & { env: string; to?: string }): Promise<void> {
   const path = ["projects", projectOf(options), "rollback"];
   const body = { environment: options.env, to: options.to };
   progress(`Rolling back ${options.env}`);
-  reportActivation(options, await new Client(options).call(Activation, "POST", path, { body }));
+  reportActivation(
+    options,
+    await new Client(options).call(Activation, "POST", path, { body, isRollout: true }),
+  );
 }
 
 export async function show(id: string | undefined, options: ProjectOptions): Promise<void> {

@@ -40,7 +40,7 @@ export async function dev(folder = ".", flags: ServerFlags): Promise<void> {
   const brief = { shutdown_seconds: 3, keep_deployments: 2, artifact_grace_seconds: 10 };
   const config = configOf(flags, { data, meter_socket, allow_unsandboxed: true, ...brief });
   const { stopped, impatience } = stopRequests();
-  const server = await startServer(config, logger, hooks);
+  const server = await startServer({ ...config, knative: undefined }, logger, hooks);
   if (config.data === resolve(data)) writeFileSync(join(data, ".gitignore"), "*\n");
 
   const client = new Client({}, { url: server.adminUrl, token: operatorToken(config.data) });

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { LoamsError, messageOf } from "../../model/errors.ts";
 import { Name } from "../../model/names.ts";
 import { Org, OrgPolicy, OWN_POLICY_KEYS } from "../../model/org.ts";
 import { table } from "../../model/problems.ts";
@@ -8,7 +9,7 @@ import type { Api, ApiParts } from "./parts.ts";
 
 const policy = OrgPolicy.partial().optional();
 
-export function orgRoutes(api: Api, { store, rollout }: ApiParts): void {
+export function orgRoutes(api: Api, { store, rollout, applyEgress }: ApiParts): void {
   api.openapi(
     {
       method: "get",
@@ -72,7 +73,13 @@ export function orgRoutes(api: Api, { store, rollout }: ApiParts): void {
         change,
       );
       if (change.policy?.hosts) await rollout.load(org.name);
+      if (change.policy?.egress) await applyEgress(org.name).catch(notInForce);
       return c.json(org, 200);
     },
   );
+}
+
+function notInForce(error: unknown): never {
+  const state = "The policy is stored, but not yet in force on Knative; the server tries again every minute";
+  throw new LoamsError("UNAVAILABLE", `${state}. ${messageOf(error)}`);
 }

@@ -10,12 +10,12 @@ export class FunctionLog {
   /** Resolves when all that has been logged so far is written. */
   written: Promise<void> = Promise.resolve();
   readonly #write: (entry: LogEntry) => void;
-  readonly #stacks: Stacks;
+  readonly #stacks: Pick<Stacks, "rewrite">;
   readonly #bucket = new TokenBucket();
   #waiting = 0;
   #dropped = 0;
 
-  constructor(stacks: Stacks, write: (entry: LogEntry) => void) {
+  constructor(stacks: Pick<Stacks, "rewrite">, write: (entry: LogEntry) => void) {
     this.#stacks = stacks;
     this.#write = write;
   }

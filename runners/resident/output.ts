@@ -59,7 +59,7 @@ export function noticeOf(line: string): Notice | undefined {
   return mark < 0 ? undefined : fromJson(NoticeSchema, line.slice(mark + 1));
 }
 
-function readLines(stream: Readable, onLine: (line: string) => void): void {
+export function readLines(stream: Readable, onLine: (line: string) => void): void {
   let rest = "";
   let windowEndsAt = 0;
   let spent = 0;

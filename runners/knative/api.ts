@@ -1,0 +1,130 @@
+/** The cluster's API server: a generated client for Knative, and plain requests for Kubernetes' own kinds. */
+import type { Readable } from "node:stream";
+import { HttpMethod, type KubeConfig, type KubernetesObject, RequestContext } from "@kubernetes/client-node";
+import createClient, { type Client } from "openapi-fetch";
+import { request } from "undici";
+import { z } from "zod";
+import { systemCodeOf } from "../../model/errors.ts";
+import { unlessAborted } from "../../model/patience.ts";
+import { fromJson } from "../../model/problems.ts";
+import type { components, paths } from "./generated/serving.ts";
+
+const ANSWER_MS = 30_000;
+
+export type Service = components["schemas"]["dev.knative.serving.v1.Service"];
+
+/** Server-side apply, taking over whatever someone else has changed. */
+export const APPLY = {
+  query: { fieldManager: "loams", force: true, fieldValidation: "Strict" },
+  headers: { "content-type": "application/apply-patch+yaml" },
+};
+
+const Status = z.object({ message: z.string() });
+
+/** Its message may be shown to a function's author. With no `status`, no answer came. */
+export class ApiError extends Error {
+  readonly status: number | undefined;
+
+  constructor(message: string, status: number | undefined, cause?: unknown) {
+    super(message, { cause });
+    this.status = status;
+  }
+
+  get words(): string {
+    const isDenied = this.status === 401 || /is forbidden: User /.test(this.message);
+    return `The cluster: ${this.message}${isDenied ? "; the operator checks the server's credentials and role" : ""}`;
+  }
+
+  get mayPass(): boolean {
+    return this.status === undefined || this.status === 429 || this.status >= 500;
+  }
+}
+
+/** For `catch`, where what is asked for need not exist. */
+export function unlessMissing(error: unknown): undefined {
+  if (error instanceof ApiError && error.status === 404) return undefined;
+  throw error;
+}
+
+interface Sent {
+  method?: string;
+  headers?: Record<string, string>;
+  body?: string | undefined;
+  signal: AbortSignal;
+}
+
+/** Every request rejects with an `ApiError` unless it succeeds. */
+export class Api {
+  readonly serving: Client<paths>;
+  readonly #config: KubeConfig;
+  readonly #server: string;
+  readonly #stop: AbortSignal;
+
+  constructor(config: KubeConfig, stop: AbortSignal) {
+    this.#config = config;
+    this.#server = config.getCurrentCluster()?.server.replace(/\/$/, "") ?? "";
+    this.#stop = stop;
+    this.serving = createClient<paths>({
+      baseUrl: this.#server,
+      fetch: async (it) => {
+        const sent = { method: it.method, headers: Object.fromEntries(it.headers), body: await it.text() };
+        return new Response(await this.#text(it.url, sent));
+      },
+    });
+  }
+
+  async get<Answer>(path: string, query: Record<string, string> = {}): Promise<Answer> {
+    return JSON.parse(await this.#text(this.#urlOf(path, query), {}));
+  }
+
+  async apply<Kind extends KubernetesObject>(path: string, object: Kind): Promise<Kind> {
+    const sent = { method: "PATCH", headers: APPLY.headers, body: JSON.stringify(object) };
+    return JSON.parse(await this.#text(this.#urlOf(path, APPLY.query), sent));
+  }
+
+  async delete(path: string): Promise<void> {
+    await this.#text(this.#urlOf(path, {}), { method: "DELETE" }).catch(unlessMissing);
+  }
+
+  /** A watch or a log. It breaks after five minutes of silence. */
+  stream(path: string, query: Record<string, string>, signal: AbortSignal): Promise<Readable> {
+    return this.#send(this.#urlOf(path, query), { signal }).then(
+      (body) => body.on("error", () => {}),
+      unanswered,
+    );
+  }
+
+  #urlOf(path: string, query: Record<string, string | boolean>): string {
+    const pairs = Object.entries(query).map(([name, value]): [string, string] => [name, String(value)]);
+    return `${this.#server}${path}?${new URLSearchParams(pairs)}`;
+  }
+
+  #text(url: string, sent: Omit<Sent, "signal">): Promise<string> {
+    const signal = AbortSignal.any([this.#stop, AbortSignal.timeout(ANSWER_MS)]);
+    return this.#send(url, { ...sent, signal })
+      .then((body) => body.text())
+      .catch(unanswered);
+  }
+
+  /** Credentials are asked for each time, since tokens and certificates are rotated. */
+  async #send(url: string, { method = "GET", headers, body, signal }: Sent) {
+    const context = new RequestContext(url, HttpMethod.GET);
+    await unlessAborted(this.#config.applySecurityAuthentication(context), signal);
+    const dispatcher = context.getDispatcher();
+    const answer = await request(url, {
+      ...{ method, signal, dispatcher },
+      headers: { ...headers, ...context.getHeaders() },
+      body: body || null,
+    }).finally(() => void dispatcher?.close().catch(() => {}));
+    if (answer.statusCode < 300) return answer.body;
+    const { message = `status ${answer.statusCode}` } = fromJson(Status, await answer.body.text()) ?? {};
+    throw new ApiError(message.slice(0, 2000), answer.statusCode);
+  }
+}
+
+/** The error's own words may name a file of credentials, so they are kept for the server's log. */
+function unanswered(error: unknown): never {
+  if (error instanceof ApiError) throw error;
+  const cause = systemCodeOf(error) ?? "the server's log says why";
+  throw new ApiError(`its API server gave no answer (${cause})`, undefined, error);
+}
