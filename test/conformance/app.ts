@@ -26,7 +26,8 @@ async function tcpPeer(host, heard = []) {
   return peer.address().port;
 }
 
-export function appContract(runner, args, { confined = true } = {}) {
+/** Off the node an app is not `metered`: it leaves no record, and its limits and its end are the provider's affair. */
+export function appContract(runner, args, { confined = true, metered = true, settings = {} } = {}) {
   describe("an http-port app", () => {
     const strangers = [];
     let server;
@@ -37,7 +38,7 @@ export function appContract(runner, args, { confined = true } = {}) {
     const ask = async (path, query) => (await get(`${urls.app}/${path}?${new URLSearchParams(query)}`)).text;
 
     beforeAll(async () => {
-      server = await serve({ args });
+      server = await serve(Array.isArray(args) ? { args } : args());
       meter = await tail(server.socket);
       ports = {
         http: (await upstream((request, response) => response.end(`for ${request.headers.host}`))).split(
@@ -57,7 +58,7 @@ export function appContract(runner, args, { confined = true } = {}) {
       const allow = [...granted, `localhost:${ports.ungranted}`, "*.example.org"];
       urls = await server.deploy(
         appProject("shop", {
-          app: { ...SERVER, runner, network: { allow }, vars: { GREETING: "a b\n$HOME" } },
+          app: { ...SERVER, ...settings, runner, network: { allow }, vars: { GREETING: "a b\n$HOME" } },
           tight: { ...SERVER, runner, limits: { cpu_ms: 1000, memory_mb: 160 } },
           rpc: { ...GRPC_SERVER, runner },
         }),
@@ -130,7 +131,8 @@ export function appContract(runner, args, { confined = true } = {}) {
       expect(await plateauOf(async () => Number(await ask("produced")))).toBeLessThan(32 * MIB);
       outgoing.destroy();
       await expect.poll(logged).toContain("hung up");
-      expect((await meter.recordOf(headers["x-loams-invocation-id"])).cpu_usec).toBeGreaterThan(0);
+      if (metered)
+        expect((await meter.recordOf(headers["x-loams-invocation-id"])).cpu_usec).toBeGreaterThan(0);
     });
 
     test("a response that breaks off aborts the connection", async () => {
@@ -138,30 +140,43 @@ export function appContract(runner, args, { confined = true } = {}) {
       expect(await ask("hello")).toBe("hello");
     });
 
-    test("a call is charged for the programs that it runs", async () => {
-      const { id, text } = await get(`${urls.app}/sh?${new URLSearchParams({ run: `${BURN}; times` })}`);
-      const ownSeconds = Number(/^0m([\d.]+)s/.exec(text)[1]);
-      expect(ownSeconds).toBeGreaterThan(0.05);
-      // gVisor's own account of a process is by the clock, and so may be higher on a busy machine.
-      expect((await meter.recordOf(id)).cpu_usec).toBeGreaterThan(
-        args.includes("runsc") ? 50_000 : 0.9e6 * ownSeconds,
-      );
-    });
+    if (metered)
+      test("a call is charged for the programs that it runs", async () => {
+        const { id, text } = await get(`${urls.app}/sh?${new URLSearchParams({ run: `${BURN}; times` })}`);
+        const ownSeconds = Number(/^0m([\d.]+)s/.exec(text)[1]);
+        expect(ownSeconds).toBeGreaterThan(0.05);
+        // gVisor's own account of a process is by the clock, and so may be higher on a busy machine.
+        expect((await meter.recordOf(id)).cpu_usec).toBeGreaterThan(
+          args.includes("runsc") ? 50_000 : 0.9e6 * ownSeconds,
+        );
+      });
 
-    test.each([
-      ["/spin", 503, "CPU_LIMIT"],
-      ["/buffers", 503, "MEMORY_LIMIT"],
-      ["/exit", 502, "UPSTREAM_ERROR"],
-    ])("%s ends with %i %s and one record, and the next call works", async (path, status, code) => {
-      const failed = await get(urls.tight + path);
-      expect([failed.status, failed.json.error.code, failed.json.error.retryable]).toEqual([
-        status,
-        code,
-        false,
-      ]);
-      expect((await get(`${urls.tight}/hello`)).text).toBe("hello");
-      await meter.recordOf(failed.id);
-    });
+    if (metered)
+      test.each([
+        ["/spin", 503, "CPU_LIMIT"],
+        ["/buffers", 503, "MEMORY_LIMIT"],
+        ["/exit", 502, "UPSTREAM_ERROR"],
+      ])("%s ends with %i %s and one record, and the next call works", async (path, status, code) => {
+        const failed = await get(urls.tight + path);
+        expect([failed.status, failed.json.error.code, failed.json.error.retryable]).toEqual([
+          status,
+          code,
+          false,
+        ]);
+        expect((await get(`${urls.tight}/hello`)).text).toBe("hello");
+        await meter.recordOf(failed.id);
+      });
+
+    if (!metered)
+      test.each([
+        ["/buffers", "ran out of memory"],
+        ["/exit", "ended with status 3"],
+      ])("%s is a 502 that the log explains, and then calls work again", async (path, cause) => {
+        expect((await get(urls.tight + path)).status).toBe(502);
+        await expect.poll(async () => (await get(`${urls.tight}/hello`)).text).toBe("hello");
+        await expect.poll(logged).toContainEqual(expect.stringContaining(cause));
+        expect(meter.records()).toEqual([]);
+      });
 
     test("a WebSocket carries messages and close codes both ways, and is one call", async () => {
       const first = new WebSocket(`${urls.app}/socket`, ["chat"]);
@@ -171,7 +186,8 @@ export function appContract(runner, args, { confined = true } = {}) {
       expect([first.protocol, (await once(first, "message"))[0].equals(bytes)]).toEqual(["chat", true]);
       first.send("bye");
       expect((await once(first, "close")).map(String)).toEqual(["4001", "as asked"]);
-      expect((await meter.recordOf(headers["x-loams-invocation-id"])).cpu_usec).toBeGreaterThan(0);
+      if (metered)
+        expect((await meter.recordOf(headers["x-loams-invocation-id"])).cpu_usec).toBeGreaterThan(0);
 
       const second = new WebSocket(`${urls.app}/socket`);
       await once(second, "open");
@@ -189,7 +205,9 @@ export function appContract(runner, args, { confined = true } = {}) {
       );
       expect((await call("Each", [{ text: "a" }, { text: "b" }])).stdout).toMatch(/"A".*"B"/s);
       expect((await call("Each", [{ text: "exit" }])).stderr).toMatch(
-        /Code: Internal\s+Message: UPSTREAM_ERROR: .*status 3/,
+        metered
+          ? /Code: Internal\s+Message: UPSTREAM_ERROR: .*status 3/
+          : /Code: Internal\s+Message: UPSTREAM_ERROR/,
       );
     });
 
@@ -236,9 +254,10 @@ export function appContract(runner, args, { confined = true } = {}) {
       });
     }
 
-    test("is asked to exit when it is no longer needed", async () => {
-      await server.deploy(appProject("shop", { app: { ...SERVER, runner } }));
-      await expect.poll(logged).toContain("tidied up");
-    });
+    if (metered)
+      test("is asked to exit when it is no longer needed", async () => {
+        await server.deploy(appProject("shop", { app: { ...SERVER, runner } }));
+        await expect.poll(logged).toContain("tidied up");
+      });
   });
 }

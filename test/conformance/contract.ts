@@ -47,11 +47,12 @@ export function call(runner, revision, target, { body, wallMs = 30_000 } = {}) {
 
 /**
  * `settings` go into each function's manifest. A runner that is not `resident` holds nothing on this node,
- * and one that does not `stream` gives a response only once the call is over.
+ * and one that does not `stream` gives a response only once the call is over. One that is not `metered` sees neither
+ * the CPU nor the instances of a function: it gives no usage, and an instance that spins is replaced only in time.
  */
 export function runnerContract(
   createRunner,
-  { settings = {}, resident = true, streams = true, atOnce = 200 } = {},
+  { settings = {}, resident = true, streams = true, metered = true, atOnce = 200 } = {},
 ) {
   describe("the Runner interface", () => {
     let runner;
@@ -77,7 +78,9 @@ export function runnerContract(
       const pair = await built(settings);
       await times(3, () => runner.deploy(...pair));
       await runner.deploy(...pair);
-      expect(await residentOf(pair[0])).toMatchObject({ instances: Number(resident), starts: 1 });
+      if (metered)
+        expect(await residentOf(pair[0])).toMatchObject({ instances: Number(resident), starts: 1 });
+      expect((await call(runner, pair[0], "/hello").done).text).toBe("hello");
     });
 
     test("gives the handler's response", async () => {
@@ -87,38 +90,42 @@ export function runnerContract(
       expect(JSON.parse(text).url).toBe("https://shop.example/a?b=c");
     });
 
-    test("settles with usage, and reports the start-up once", async () => {
-      const fresh = await deployed();
-      const first = await call(runner, fresh, "/burn/20").done;
-      const second = await call(runner, fresh, "/hello").done;
-      expect(first).toMatchObject({ started: true, usage: { cpuEstimated: false } });
-      expect(first.usage.cpuUsec).toBeGreaterThan(second.usage.cpuUsec);
-      expect(first.usage.compileUsec).toBeGreaterThan(0);
-      expect(second.usage.compileUsec).toBe(0);
-    });
+    if (metered)
+      test("settles with usage, and reports the start-up once", async () => {
+        const fresh = await deployed();
+        const first = await call(runner, fresh, "/burn/20").done;
+        const second = await call(runner, fresh, "/hello").done;
+        expect(first).toMatchObject({ started: true, usage: { cpuEstimated: false } });
+        expect(first.usage.cpuUsec).toBeGreaterThan(second.usage.cpuUsec);
+        expect(first.usage.compileUsec).toBeGreaterThan(0);
+        expect(second.usage.compileUsec).toBe(0);
+      });
 
-    test("a handler that throws fails as started, with usage", async () => {
+    test("a handler that throws fails as started, with usage if it is metered", async () => {
       const { events, error, usage } = await call(runner, revision, "/throw").done;
       expect(events).toEqual(["fail"]);
       expect(error).toMatchObject({ kind: "Artifact", started: true });
       expect(error.message).not.toContain("on purpose");
-      expect(usage.cpuUsec).toBeGreaterThan(0);
+      expect(usage?.cpuUsec > 0).toBe(metered);
     });
 
-    test("settles after waitUntil work, and charges the call for it", async () => {
-      const alone = await call(runner, revision, "/burn/30").done;
-      const { events, usage } = await call(runner, revision, "/later/30").done;
-      expect(events.at(-1)).toBe("end");
-      expect(usage.cpuUsec).toBeGreaterThan(alone.usage.cpuUsec / 3);
-    });
+    if (metered)
+      test("settles after waitUntil work, and charges the call for it", async () => {
+        const alone = await call(runner, revision, "/burn/30").done;
+        const { events, usage } = await call(runner, revision, "/later/30").done;
+        expect(events.at(-1)).toBe("end");
+        expect(usage.cpuUsec).toBeGreaterThan(alone.usage.cpuUsec / 3);
+      });
 
     test("fails a call at its deadline, and the next one works", async () => {
       const brief = await deployed({ limits: { wall_ms: 2000 } });
       for (const target of ["/wait/60000", "/spin"]) {
         const late = await call(runner, brief, target, { wallMs: 300 }).done;
         expect(late.error).toMatchObject({ kind: "DeadlineExceeded", started: true });
-        expect(late.usage).toBeDefined();
-        expect((await call(runner, brief, "/hello").done).text).toBe("hello");
+        expect(late.usage !== undefined).toBe(metered);
+        const next = async () => (await call(runner, brief, "/hello").done).text;
+        if (metered) expect(await next()).toBe("hello");
+        else await expect.poll(next).toBe("hello");
       }
     });
 
@@ -148,7 +155,7 @@ export function runnerContract(
     test("concurrent calls each get their own answer", async () => {
       const results = await times(atOnce, (i) => call(runner, revision, "/echo", { body: `call ${i}` }).done);
       expect(results.map((it) => it.text)).toEqual(results.map((_, i) => `call ${i}`));
-      expect(results.every((it) => it.usage !== undefined)).toBe(true);
+      expect(results.every((it) => (it.usage !== undefined) === metered)).toBe(true);
     });
 
     test("undeploy lets calls finish, and then the revision is not found", async () => {

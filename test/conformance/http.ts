@@ -9,17 +9,27 @@ import { residentBytes } from "../support/machine.ts";
 
 const MIB = 1 << 20;
 
-/** A runner that is not `duplex` takes a request whole, and hears nothing of the client after that. */
-export function httpContract(runner, args, { duplex = true, signalsHangUp = duplex, settings = {} } = {}) {
+/**
+ * A runner that is not `duplex` takes a request whole, and hears nothing of the client after that. One that is not
+ * `metered` leaves no record, and can't tell a caller which limit ended an instance. `args` may be a function that
+ * gives the server's options.
+ */
+export function httpContract(
+  runner,
+  args,
+  { duplex = true, signalsHangUp = duplex, metered = true, settings = {} } = {},
+) {
   describe("HTTP through the gateway", () => {
     let server;
     let meter;
     let held;
     let origin;
     let urls;
+    const isRecorded = async (id, leastCpuUsec = 0) =>
+      metered && expect((await meter.recordOf(id)).cpu_usec).toBeGreaterThanOrEqual(leastCpuUsec);
 
     beforeAll(async () => {
-      server = await serve({ args });
+      server = await serve(Array.isArray(args) ? { args } : args());
       meter = await tail(server.socket);
       held = await gate();
       origin = await upstream((request, response) => {
@@ -136,7 +146,8 @@ export function httpContract(runner, args, { duplex = true, signalsHangUp = dupl
         const produced = await plateauOf(async () => Number((await get(`${urls.app}/produced`)).text));
         expect(produced).toBeLessThan(32 * MIB);
         outgoing.destroy();
-        expect((await meter.recordOf(headers["x-loams-invocation-id"])).cpu_usec).toBeGreaterThan(0);
+        await isRecorded(headers["x-loams-invocation-id"], 1);
+        await expect.poll(async () => (await server.activity("shop", "app")).in_flight).toBe(0);
       });
 
       test("a function that does not read holds the writer back", async () => {
@@ -176,7 +187,7 @@ export function httpContract(runner, args, { duplex = true, signalsHangUp = dupl
         const id = (await head).headers["x-loams-invocation-id"];
         await expect.poll(() => held.waiting).toHaveLength(1);
         outgoing.destroy();
-        await meter.recordOf(id);
+        await isRecorded(id);
         await expect.poll(async () => (await server.activity("shop", "app")).in_flight).toBe(0);
         held.open();
       });
@@ -231,18 +242,37 @@ export function httpContract(runner, args, { duplex = true, signalsHangUp = dupl
       const logged = async () => (await server.logs("shop")).find((it) => it.invocation_id === id)?.message;
       await expect.poll(logged).toMatch(/thrown on purpose\n.*\(src\/app\.ts:\d+:\d+\)/);
       expect(await logged()).not.toMatch(/\.mjs|\/tmp/);
-      await meter.recordOf(id);
+      await isRecorded(id);
     });
 
-    test.each([
+    const RUNAWAYS = [
       ["/spin", "CPU_LIMIT"],
       ["/buffers", "MEMORY_LIMIT"],
       ["/objects", "MEMORY_LIMIT"],
-    ])("%s is stopped with %s, and the next call works", async (path, code) => {
-      const { status, json, id } = await get(urls[code.toLowerCase()] + path);
-      expect([status, json.error.code, json.error.retryable]).toEqual([503, code, false]);
-      expect((await get(`${urls[code.toLowerCase()]}/hello`)).text).toBe("hello");
-      expect((await meter.recordOf(id)).cpu_usec).toBeGreaterThan(code === "CPU_LIMIT" ? 900_000 : 0);
-    });
+    ];
+
+    if (metered)
+      test.each(RUNAWAYS)("%s is stopped with %s, and the next call works", async (path, code) => {
+        const { status, json, id } = await get(urls[code.toLowerCase()] + path);
+        expect([status, json.error.code, json.error.retryable]).toEqual([503, code, false]);
+        expect((await get(`${urls[code.toLowerCase()]}/hello`)).text).toBe("hello");
+        expect((await meter.recordOf(id)).cpu_usec).toBeGreaterThan(code === "CPU_LIMIT" ? 900_000 : 0);
+      });
+    else
+      test.each(RUNAWAYS)(
+        "%s is stopped, and then calls work again and leave no record",
+        async (path, code) => {
+          const url = urls[code.toLowerCase()];
+          const { status, json } = await get(url + path);
+          expect([status, json.error.code, json.error.retryable]).toEqual([502, "UPSTREAM_ERROR", false]);
+          await expect.poll(async () => (await get(`${url}/hello`)).text).toBe("hello");
+          const said = async () =>
+            (await server.logs("shop")).filter((it) => it.function === code.toLowerCase());
+          await expect
+            .poll(said)
+            .toContainEqual(expect.objectContaining({ message: expect.stringMatching(/restarted/) }));
+          expect(meter.records()).toEqual([]);
+        },
+      );
   });
 }

@@ -1,7 +1,9 @@
-import { describe } from "vitest";
+import { beforeAll, describe } from "vitest";
 import { processRunner } from "../../runners/process/process.ts";
 import { supervisor } from "../../runners/supervisor/supervisor.ts";
 import { residentHost } from "../support/host.ts";
+import { startCluster } from "../support/knative/cluster.ts";
+import { lacksCluster } from "../support/knative/kubernetes.ts";
 import { LOCAL_LAMBDA, lambdaRunner, localLambda, TWO_PROCESSORS } from "../support/lambda.ts";
 import { lacks } from "../support/machine.ts";
 import { appContract } from "./app.ts";
@@ -30,3 +32,18 @@ for (const streams of [true, false]) {
     if (streams) httpContract("lambda", LOCAL_LAMBDA, traits);
   });
 }
+
+describe.skipIf(lacksCluster())("knative", () => {
+  let cluster;
+  beforeAll(async () => {
+    cluster = await startCluster();
+  });
+  const traits = { resident: false, metered: false };
+  runnerContract(() => cluster.runner(), traits);
+  httpContract("knative", () => cluster.serving(), traits);
+  appContract("knative", () => cluster.serving(), {
+    ...traits,
+    confined: false,
+    settings: { knative: { widen_hosts: true } },
+  });
+});

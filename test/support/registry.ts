@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { randomUUID, sign, X509Certificate } from "node:crypto";
 import { readdirSync, readFileSync, realpathSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import { sha256 } from "../../model/digest.ts";
@@ -132,7 +132,12 @@ async function pythonLayout() {
   const standard = python.replace("/bin/", "/lib/");
   const modules = readdirSync(join(standard, "lib-dynload")).map((it) => join(standard, "lib-dynload", it));
   const libraries = (await Promise.all(modules.map(librariesOf))).flat().map((it) => it.from);
-  return programLayout("python3", python, [standard, ...libraries]);
+  // Wheels count on these parts of the C library, which Python itself does not load.
+  const beside = dirname(libraries.find((it) => it.endsWith("/libc.so.6")));
+  const ofWheels = ["libpthread.so.0", "libdl.so.2", "librt.so.1", "libresolv.so.2"].map((it) =>
+    join(beside, it),
+  );
+  return programLayout("python3", python, [standard, ...libraries, ...ofWheels]);
 }
 
 /** Grants what is asked to the password or the identity token, and to a stranger only pulls beneath `base/`. */

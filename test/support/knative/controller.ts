@@ -1,0 +1,95 @@
+/** Stands in for Knative's controller and autoscaler: a revision for each template, and at most one pod for that. */
+import { pathOf } from "./kubernetes.ts";
+
+export const SERVICES = "/apis/serving.knative.dev/v1/services";
+
+const hostOf = ({ name, namespace }) => `${name}.${namespace}.svc.cluster.local`;
+
+export async function startController(kube, node) {
+  /** By host: the generation last seen, the revision that is routed to, and all revisions. */
+  const services = new Map();
+  let pods = 0;
+  const controller = {
+    /** While this is pending, no change of a Service is looked at. */
+    paused: undefined,
+    routeTo: (host) => services.get(host)?.routed,
+    /** What idleness leads to. */
+    async scaleDown() {
+      const revisions = [...services.values()].flatMap((it) => it.revisions);
+      await Promise.all(revisions.filter((it) => it.minScale === 0).map((it) => it.stop()));
+    },
+  };
+
+  function revisionOf({ metadata: { name, namespace, generation }, spec: { template } }) {
+    const { timeoutSeconds, responseStartTimeoutSeconds, containerConcurrency, ...spec } = template.spec;
+    const revision = {
+      name: `${name}-${String(generation).padStart(5, "0")}`,
+      protocol: spec.containers[0].ports[0].name,
+      minScale: Number(template.metadata.annotations["autoscaling.knative.dev/min-scale"]),
+      /** Starts a pod unless there is one. */
+      async activate() {
+        revision.pod ??= node.startPod(
+          { ...template.metadata, namespace, name: `${revision.name}-${++pods}` },
+          spec,
+        );
+        return (await revision.pod).started;
+      },
+      async stop() {
+        const { pod } = revision;
+        revision.pod = undefined;
+        await (await pod?.catch(() => {}))?.delete();
+      },
+    };
+    return revision;
+  }
+
+  async function reconcile(service, state) {
+    const { generation } = service.metadata;
+    await controller.paused;
+    if (state.isDeleted) return;
+    const revision = revisionOf(service);
+    state.revisions.push(revision);
+    const report = (status, reason, message) => {
+      const url = `http://${hostOf(service.metadata)}`;
+      const routed = state.routed?.name;
+      const fields = {
+        ...{ url, address: { url }, observedGeneration: generation },
+        latestCreatedRevisionName: revision.name,
+        latestReadyRevisionName: routed,
+        traffic: routed && [{ revisionName: routed, latestRevision: true, percent: 100 }],
+        conditions: ["ConfigurationsReady", "Ready"].map((type) => ({ type, status, reason, message })),
+      };
+      if (state.generation !== generation || state.isDeleted) return undefined;
+      return kube.merge(`${pathOf(service)}/status`, { status: fields }).catch(() => {});
+    };
+    await report("Unknown");
+    if (state.isDeleted) return;
+    const { port, exit, refusal } = await revision.activate().catch((error) => ({ refusal: error.message }));
+    const failure = exit === undefined ? refusal : `Container failed with: ${exit}`;
+    if (failure)
+      return report(
+        "False",
+        "RevisionFailed",
+        `Revision "${revision.name}" failed with message: ${failure}.`,
+      );
+    if (!port || state.generation !== generation) return;
+    const earlier = state.revisions.splice(0, state.revisions.indexOf(revision));
+    state.routed = revision;
+    await Promise.all(earlier.map((it) => it.stop()));
+    await report("True");
+  }
+
+  await kube.watch(SERVICES, ({ type, object }) => {
+    const host = hostOf(object.metadata);
+    const state = services.get(host) ?? { revisions: [] };
+    services.set(host, state);
+    if (type === "DELETED") {
+      state.isDeleted = services.delete(host);
+      for (const revision of state.revisions) void revision.stop();
+    } else if (state.generation !== object.metadata.generation) {
+      state.generation = object.metadata.generation;
+      void reconcile(object, state);
+    }
+  });
+  return controller;
+}
