@@ -108,6 +108,8 @@ export class KnativeRunner implements Runner {
         "Unsupported",
         'Knative carries gRPC only to an app that has protocol = "h2c" in loams.toml',
       );
+    if (request.isUpgrade && deployed.protocol === "h2c")
+      return refuse("Unsupported", 'Knative carries no WebSocket to an app that has protocol = "h2c"');
     const call = new KnativeCall(deployed, context, request, sink);
     deployed.calls.add(call);
     void call.settled.then(() => deployed.calls.delete(call));

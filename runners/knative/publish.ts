@@ -29,16 +29,18 @@ export async function publish(
   const refusals = [...refusalsOf(revision, settings, config)];
   const existing = await findService(api, estate.keyOf(revision));
   const state = existing && verdictOn(existing).state;
+  const hasFailed = state === "failed" || state === "failing";
+  const hasRun = !hasFailed && existing?.status?.latestReadyRevisionName !== undefined;
   // What runs goes on running, even if a Service that it names has gone since.
-  if (state !== "ready") refusals.push(...(await estate.lacksOf(revision)));
+  if (!hasRun) refusals.push(...(await estate.lacksOf(revision)));
   if (refusals.length > 0) throw new RunnerError("Unsupported", refusals.join("\n"), { started: false });
 
   const { metadata, spec } = existing?.spec?.template ?? {};
   // It keeps its image too, so that neither a restart nor a rollback needs the registry or takes a newer base.
-  const running = state === "ready" ? spec?.containers[0]?.image : undefined;
+  const running = hasRun ? spec?.containers[0]?.image : undefined;
   const image = running ?? (await images.imageOf(revision, artifact, signal));
   const tries = Number(metadata?.annotations?.[ANNOTATION.attempt] ?? 1);
-  const attempt = String(state === "failed" || state === "failing" ? tries + 1 : tries);
+  const attempt = String(hasFailed ? tries + 1 : tries);
   const service = serviceFor(settings, revision, { image, attempt, app: artifact.index.app });
   const applied = await estate.add(revision, service, signal);
   const host = await untilReady(api, applied, settings.ready_seconds, signal);

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
 import { built, call } from "../conformance/contract.ts";
-import { appProject, example, grpcurl, SERVER } from "../support/apps.ts";
+import { appProject, example, GRPC_SERVER, grpcurl, SERVER } from "../support/apps.ts";
 import { selfSigned } from "../support/certificate.ts";
 import { scratch } from "../support/cleanup.ts";
 import { freePort, gate, get, times } from "../support/http.ts";
@@ -15,7 +15,7 @@ import { startIngress } from "../support/knative/ingress.ts";
 import { lacksCluster } from "../support/knative/kubernetes.ts";
 import { secureUpstream } from "../support/knative/webhook.ts";
 import { answering, project, run, serve } from "../support/loams.ts";
-import { lacks, ROOT } from "../support/machine.ts";
+import { BIN, lacks, ROOT } from "../support/machine.ts";
 import { POSTGRES, postgres } from "../support/postgres.ts";
 
 test("a server with no cluster says how to give it one", async () => {
@@ -430,10 +430,16 @@ describe.skipIf(lacksCluster())("on Knative", () => {
     });
 
     test.skipIf(lacks("grpcurl"))(
-      "gRPC to an app that is not h2c is refused, saying what to set",
+      "what an app's protocol can't carry is refused, naming the key",
       async () => {
+        const apps = { app: { ...SERVER, runner: "knative" }, rpc: { ...GRPC_SERVER, runner: "knative" } };
+        const { rpc } = await server.deploy(appProject("steer", apps));
         const { stderr } = await grpcurl(server, "app--steer--dev.localhost", "Once", [{ text: "hi" }]);
         expect(stderr).toContain('protocol = "h2c"');
+        const { json } = await get(`${rpc}/socket`, {
+          headers: { connection: "upgrade", upgrade: "websocket" },
+        });
+        expect(json.error.message).toContain('no WebSocket to an app that has protocol = "h2c"');
       },
     );
 
@@ -511,6 +517,20 @@ describe.skipIf(lacksCluster())("on Knative", () => {
       metadata: { name: "x", namespace: "data" },
     };
     await expect(kube.apply(policy, asServer)).rejects.toThrow("outside its projects'");
+  });
+
+  test("a server in a pod uses the pod's service account", async () => {
+    const account = scratch({ token: kube.token, "ca.crt": kube.ca });
+    const folder = "/var/run/secrets/kubernetes.io/serviceaccount";
+    const mount = `mount -t tmpfs none /var/run && mkdir -p ${folder} && cp "$0"/* ${folder} && exec "$@"`;
+    const { args, env } = cluster.serving({ kubeconfig: undefined });
+    const server = await serve({
+      args,
+      env: { ...env, KUBERNETES_SERVICE_HOST: "127.0.0.1", KUBERNETES_SERVICE_PORT: new URL(kube.url).port },
+      command: ["unshare", "--mount", "sh", "-c", mount, account, process.execPath, BIN],
+    });
+    const { app } = await server.deploy(project("inside", { app: { runner: "knative" } }));
+    expect((await get(`${app}/hello`)).text).toBe("hello");
   });
 
   test("a server whose credentials the cluster refuses says so, and says that a new policy is not in force", async () => {
