@@ -9,7 +9,7 @@ import { fromJson } from "../../model/problems.ts";
 import type { LogSource } from "../../model/revision.ts";
 import { TIER } from "../../model/settings.ts";
 import { FunctionLog } from "../logs/function-log.ts";
-import { readLines } from "../resident/output.ts";
+import { readLines } from "../logs/lines.ts";
 import { type Api, ApiError } from "./api.ts";
 import { ANNOTATION, CONTAINER, LABEL, namespaceOf, ownerIn } from "./names.ts";
 import { namespacePath } from "./resources/namespace.ts";

@@ -1,18 +1,12 @@
 import type { Readable } from "node:stream";
 import { z } from "zod";
 import { LISTENING, NOTICE_MARK, type Notice } from "../../model/instance-protocol.ts";
-import { KIB, LIMITS, MIB } from "../../model/limits.ts";
+import { KIB } from "../../model/limits.ts";
 import { LogLevel } from "../../model/log.ts";
 import { fromJson } from "../../model/problems.ts";
+import { readLines } from "../logs/lines.ts";
 
-/** Room for a log line of which JSON has escaped every character. */
-const MOST_LINE_LENGTH = 7 * LIMITS.logLineLength;
 const STDERR_KEPT = 8 * KIB;
-
-/** The server reads this much of one instance's output in a window. Past it the pipe fills, and the instance waits. */
-const WINDOW_MS = 100;
-const WINDOW_BYTES = 2 * MIB;
-const LEAST_LINE_BYTES = 256;
 
 const InvocationId = z.string().max(64);
 const NoticeSchema: z.ZodType<Notice> = z.union([
@@ -57,24 +51,4 @@ export function noticeOf(line: string): Notice | undefined {
   // Output with no line end of its own may stand before the mark.
   const mark = line.indexOf(NOTICE_MARK);
   return mark < 0 ? undefined : fromJson(NoticeSchema, line.slice(mark + 1));
-}
-
-export function readLines(stream: Readable, onLine: (line: string) => void): void {
-  let rest = "";
-  let windowEndsAt = 0;
-  let spent = 0;
-  stream.setEncoding("utf8").on("error", () => {});
-  stream.on("end", () => rest && onLine(rest));
-  stream.on("data", (text: string) => {
-    const lines = (rest + text).split("\n");
-    rest = (lines.pop() ?? "").slice(0, MOST_LINE_LENGTH);
-    for (const line of lines) if (line !== "") onLine(line.slice(0, MOST_LINE_LENGTH));
-
-    const now = performance.now();
-    if (now >= windowEndsAt) [windowEndsAt, spent] = [now + WINDOW_MS, 0];
-    spent += Math.max(text.length, lines.length * LEAST_LINE_BYTES);
-    if (spent < WINDOW_BYTES) return;
-    stream.pause();
-    setTimeout(() => stream.resume(), windowEndsAt - now);
-  });
 }
