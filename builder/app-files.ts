@@ -11,13 +11,27 @@ import type { Item } from "./tree.ts";
 const IGNORE_FILE = ".loamsignore";
 
 /** Where people keep credentials. An app may miss these, so the build says that they stay behind. */
-const SECRETS = [".env", ".env.*", "!.env.example", ".envrc", ".dev.vars*", ".netrc", ".pgpass"];
+const SECRETS = [
+  ".env",
+  ".env.*",
+  "!.env.example",
+  ".envrc",
+  ".dev.vars*",
+  ".netrc",
+  ".pgpass",
+  "id_rsa",
+  "id_ecdsa",
+  "id_ed25519",
+];
 const LEFT_OUT = [
   ...SECRETS,
   ...[".aws", ".docker", ".git-credentials", ".kube", ".npmrc", ".pypirc", ".ssh", ".yarnrc*"],
   ...[".git", ".hg", ".loams", ".DS_Store", "__pycache__", "**/node_modules/.cache", "*.log", "*.swp", "*~"],
   ...[MANIFEST_FILE, IGNORE_FILE],
 ];
+
+const SERVER_DATA = ["admin-token", "loams.sqlite"];
+const MOST_SCRIPT_BYTES = 4096;
 
 export function isWithin(folder: string, path: string): boolean {
   return relative(folder, path).split(sep)[0] !== "..";
@@ -62,7 +76,9 @@ export class AppFiles {
     const stat = lstatSync(path);
     if (stat.isSymbolicLink()) this.#takeLink(path);
     if (stat.isFile()) {
-      this.items.set(path, { type: "file", from: path, isExecutable: (stat.mode & 0o100) !== 0 });
+      const isExecutable = (stat.mode & 0o100) !== 0;
+      const from = isExecutable && stat.size <= MOST_SCRIPT_BYTES ? this.#portable(readFileSync(path)) : path;
+      this.items.set(path, { type: "file", from, isExecutable });
       this.#bytes += stat.size;
     }
     if (this.items.size >= LIMITS.appFiles || this.#bytes > LIMITS.appBytes) {
@@ -74,13 +90,24 @@ export class AppFiles {
     }
     if (!stat.isDirectory()) return;
     const entries = readdirSync(path, { withFileTypes: true });
-    // A server's data folder.
-    if (path !== this.#folder && entries.some((it) => it.name === "admin-token")) return;
+    if (path !== this.#folder && SERVER_DATA.every((name) => entries.some((it) => it.name === name))) {
+      this.warnings.push(
+        `warning: ${relative(this.#root, path)} is a server's data folder, and stays behind`,
+      );
+      return;
+    }
     this.items.set(path, { type: "folder" });
     for (const entry of entries) {
       const child = join(path, entry.name);
       if (!this.#unneeded.has(child) && !this.#isLeftOut(child, entry.isDirectory())) this.#take(child);
     }
+  }
+
+  /** A virtual environment's scripts name their Python by its path on this machine. The app runs in its own folder. */
+  #portable(script: Buffer): Buffer {
+    const start = Buffer.from(`#!${this.#folder}/`);
+    const isBound = start.equals(script.subarray(0, start.length));
+    return isBound ? Buffer.concat([Buffer.from("#!./"), script.subarray(start.length)]) : script;
   }
 
   #takeLink(path: string): void {
@@ -93,7 +120,7 @@ export class AppFiles {
     this.items.set(path, { type: "link", target: isOfTheSystem ? target : readlinkSync(path) });
     if (!isOfTheSystem)
       this.warnings.push(
-        `warning: ${relative(this.#root, path)} is a link out of the app, and its target stays behind`,
+        `warning: ${relative(this.#root, path)} is a link out of the app, and its target stays behind; the server must have it among its app_paths`,
       );
   }
 

@@ -14,8 +14,14 @@ export const FAILED_HEADER = "x-loams-failed";
 /** On a request either way: its scheme, since both sockets speak plain HTTP. Without it, that is `http`. */
 export const SCHEME_HEADER = "x-loams-scheme";
 
-/** On the door's response when the upstream was not reached. The body says why, or after a CONNECT its value. */
+/** On the door's response when the upstream was not reached; the body says why. */
 export const UNREACHED_HEADER = "x-loams-unreached";
+
+/**
+ * On an app's request to the door, which then stands for a TCP connection to its `Host`: the two bodies are the two
+ * directions. Unlike after a CONNECT, an end can be told from a reset, which a unix socket does not have.
+ */
+export const TUNNEL_HEADER = "x-loams-tunnel";
 
 /** Names the global symbol under which the bootstrap offers a bundle the current call's `waitUntil`. */
 export const WAIT_UNTIL_KEY = "loams.waitUntil";

@@ -25,7 +25,7 @@ export async function* readTree(
   let tarBytes = 0;
 
   async function feed(): Promise<void> {
-    for await (const chunk of createGunzip().end(tree)) {
+    for await (const chunk of createGunzip({ chunkSize: MIB / 4 }).end(tree)) {
       tarBytes += chunk.length;
       if (tarBytes > MIB + fileBytes + seen.size * MOST_BYTES_AROUND_A_FILE)
         throw new Error("it holds more than its files");

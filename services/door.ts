@@ -1,23 +1,18 @@
-/** An instance's only way out: an HTTP proxy on a unix socket, with CONNECT for an app's TCP. Whoever speaks on it is that instance. */
+/** An instance's only way out: an HTTP server on a unix socket. Whoever speaks on it is that instance. */
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { PassThrough } from "node:stream";
 import type { Dispatcher } from "undici";
+import { systemCodeOf } from "../model/errors.ts";
 import type { FairShare } from "../model/fair-share.ts";
 import { forwardable, hasBody, linesOf, writeHead } from "../model/headers.ts";
-import {
-  type Destination,
-  destinationOf,
-  type EgressPolicy,
-  EgressRefusal,
-  mayBePrivate,
-} from "../model/host-rules.ts";
-import { SCHEME_HEADER, UNREACHED_HEADER } from "../model/instance-protocol.ts";
+import { destinationOf, type EgressPolicy, EgressRefusal, mayBePrivate } from "../model/host-rules.ts";
+import { SCHEME_HEADER, TUNNEL_HEADER, UNREACHED_HEADER } from "../model/instance-protocol.ts";
 import { LIMITS } from "../model/limits.ts";
 import type { Revision } from "../model/revision.ts";
 import type { Resolver } from "./resolver.ts";
-import { Tunnels } from "./tunnels.ts";
-import { dialTcp, reasonOf, type Sockets, upstreams, type Way } from "./upstreams.ts";
+import { tunnel } from "./tunnel.ts";
+import { dialTcp, type Sockets, upstreams, type Way } from "./upstreams.ts";
 
 /** Longer than an engine keeps an idle connection, so that the door never closes one that is being reused. */
 const KEEP_ALIVE_MS = 30_000;
@@ -40,8 +35,6 @@ export async function openDoor(
   const { org } = revision;
   const sockets: Sockets = { take: () => options.sockets.take(org), give: () => options.sockets.give(org) };
   const agents = new Map<boolean, Dispatcher>();
-  const mayBePrivateAt = (to: Destination): boolean =>
-    mayBePrivate(revision.network.allow, options.policyOf(org), to);
   const wayFor = (isPrivate: boolean): Way => ({
     resolve: options.resolverOf(org),
     sockets,
@@ -54,19 +47,20 @@ export async function openDoor(
   };
 
   const limits = { requestTimeout: 0, keepAliveTimeout: KEEP_ALIVE_MS, maxHeaderSize: LIMITS.headerBytes };
-  const server = createServer(limits, (request, response) => {
+  const server = createServer(limits, async (request, response) => {
     const scheme = request.headers[SCHEME_HEADER] === "https" ? "https" : "http";
     const url = URL.parse(`${scheme}://${request.headers.host}`);
     try {
       if (!url || !request.url?.startsWith("/")) throw new EgressRefusal("the URL is not valid");
-      relay(agentFor(mayBePrivateAt(destinationOf(url))), url, request, response);
+      const destination = destinationOf(url);
+      const isPrivate = mayBePrivate(revision.network.allow, options.policyOf(org), destination);
+      if (revision.contract === "http-port" && request.headers[TUNNEL_HEADER])
+        tunnel(await dialTcp(wayFor(isPrivate), destination), request, response);
+      else relay(agentFor(isPrivate), url, request, response);
     } catch (error) {
       unreached(response, error, url);
     }
   });
-  const tunnels = new Tunnels((to) => dialTcp(wayFor(mayBePrivateAt(to)), to));
-  if (revision.contract === "http-port")
-    server.on("connect", ({ url }, socket, early) => tunnels.open(url, socket, early));
   server.on("connection", (socket) => {
     if (sockets.take()) socket.once("close", sockets.give);
     else socket.destroy();
@@ -75,7 +69,6 @@ export async function openDoor(
 
   return () => {
     server.close().closeAllConnections();
-    tunnels.close();
     for (const agent of agents.values()) void agent.destroy();
   };
 }
@@ -115,6 +108,10 @@ function relay(agent: Dispatcher, url: URL, request: IncomingMessage, response: 
 }
 
 function unreached(response: ServerResponse, error: unknown, url: URL | null): void {
-  response.writeHead(502, "Bad Gateway", { [UNREACHED_HEADER]: "1" }).end(reasonOf(error, url));
+  const reason =
+    error instanceof EgressRefusal
+      ? error.message
+      : `${url?.host} could not be reached (${systemCodeOf(error) ?? "no answer"})`;
+  response.writeHead(502, "Bad Gateway", { [UNREACHED_HEADER]: "1" }).end(reason);
   response.req.unpipe().resume();
 }

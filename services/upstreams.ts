@@ -1,7 +1,6 @@
 import { once } from "node:events";
 import { connect, isIP, type LookupFunction, type Socket } from "node:net";
 import { Agent, buildConnector, type Dispatcher } from "undici";
-import { systemCodeOf } from "../model/errors.ts";
 import { type Destination, EgressRefusal, unbracketed } from "../model/host-rules.ts";
 import { LIMITS } from "../model/limits.ts";
 import { requirePublic } from "./egress-guard.ts";
@@ -101,10 +100,4 @@ export function upstreams(way: Way): Dispatcher {
       );
     },
   });
-}
-
-/** Why an upstream was not reached, for the function's author. */
-export function reasonOf(error: unknown, url: URL | null): string {
-  if (error instanceof EgressRefusal) return error.message;
-  return `${url?.host} could not be reached (${systemCodeOf(error) ?? "no answer"})`;
 }

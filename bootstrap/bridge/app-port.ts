@@ -2,9 +2,10 @@ import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { connect, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { PatientSocket } from "../../model/sockets.ts";
+import { PatientSocket } from "../../model/patient-socket.ts";
 
 const HINT_AFTER_MS = 2000;
+const DYING_MS = 100;
 
 /** The port that the app listens on. */
 export class AppPort {
@@ -34,15 +35,12 @@ export class AppPort {
 
   /** Opens a connection and says nothing. Any server closes it when it gets to it, and runs none of the app's code. */
   async knock(): Promise<void> {
-    const socket = connect(this.#port, this.#host);
-    await once(socket, "connect");
-    await new Promise((resolve) =>
-      socket
-        .on("error", () => {})
-        .once("close", resolve)
-        .resume()
-        .end(),
-    );
+    const socket = await this.#connect();
+    const isReset = await once(socket.resume().end(), "close").then(() => false, Boolean);
+    if (!isReset) return;
+    // Some servers close in that way. So does the kernel, for one that has bound its port and died before it accepted.
+    await sleep(DYING_MS);
+    (await this.#connect()).destroy();
   }
 
   /** When the app has ended a connection it is over, though an upload may still be on its way. */
@@ -55,6 +53,12 @@ export class AppPort {
     app.on("error", finish).once("end", finish).write(first);
     node.once("close", () => app.destroy());
     node.pipe(app).pipe(node);
+  }
+
+  async #connect(): Promise<Socket> {
+    const socket = connect(this.#port, this.#host);
+    await once(socket, "connect");
+    return socket;
   }
 
   async #hint(known: Set<number>): Promise<void> {

@@ -2,10 +2,11 @@
  * The first program in an app's sandbox. It starts the app, and joins the sandbox's own network to the node's two
  * unix sockets. The app could do all of this itself, so the node trusts none of it.
  */
-import { type ChildProcess, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { constants } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
 import { systemCodeOf } from "../../model/errors.ts";
 import { BRIDGE_ORDER, type BridgeConfig, INSTANCE_PATHS, LISTENING } from "../../model/instance-protocol.ts";
 import { AppPort } from "./app-port.ts";
@@ -14,25 +15,44 @@ import { openWayOut } from "./way-out.ts";
 const { command, cwd, env, port, egress }: BridgeConfig = JSON.parse(
   readFileSync(INSTANCE_PATHS.config, "utf8"),
 );
+const isInOwnNamespace = egress !== null && process.pid <= 2;
 const appPort = new AppPort(port);
-let app: ChildProcess | undefined;
+let isTerminating = false;
 let ready: Promise<void> | undefined;
 
 /** Not before the first probe, by when the node has taken away the one folder that leads to its disk. */
 function start(): Promise<void> {
   const [program = "", ...args] = command;
-  app = spawn(program, args, { cwd, env, stdio: ["ignore", "inherit", "inherit"] })
-    .on("exit", (status, signal) => {
+  spawn(program, args, { cwd, env, stdio: ["ignore", "inherit", "inherit"] })
+    .on("exit", async (status, signal) => {
+      // A wrapper such as `npm start` may go before the app that it started has tidied up.
+      while (isTerminating && isInOwnNamespace && signalOthers(0)) await sleep(20);
       if (status === 0 && !appPort.isKnown)
         console.error("It never listened on $PORT, nor exported an app that can");
       process.exit(signal ? 128 + constants.signals[signal] : status);
     })
     .on("error", (error) => {
-      const advice = "an app sees its own files, the system's programs and the server's app_paths";
+      const advice =
+        "it or its interpreter is not among the app's files (which lack devDependencies), the system's programs or the server's app_paths";
       console.error(`${JSON.stringify(program)} can't be run (${systemCodeOf(error)}): ${advice}`);
       process.exit(127);
     });
   return appPort.opened(egress?.ports);
+}
+
+function terminate(): void {
+  isTerminating = true;
+  process.on("SIGTERM", () => {});
+  signalOthers("SIGTERM");
+}
+
+/** Every other process of the sandbox, or with no sandbox the process group. False if there is none. */
+function signalOthers(signal: "SIGTERM" | 0): boolean {
+  try {
+    return process.kill(isInOwnNamespace ? -1 : 0, signal);
+  } catch {
+    return false;
+  }
 }
 
 async function answerProbe(node: Socket): Promise<void> {
@@ -49,7 +69,7 @@ createServer({ allowHalfOpen: true }, (node) => {
   node.on("error", hangUp).once("end", hangUp);
   node.once("data", (first: Buffer) => {
     if (first[0] === BRIDGE_ORDER.probe) answerProbe(node).catch(hangUp);
-    else if (first[0] === BRIDGE_ORDER.terminate) app?.kill();
+    else if (first[0] === BRIDGE_ORDER.terminate) terminate();
     else appPort.join(node.off("end", hangUp), first);
   });
 }).listen({ path: INSTANCE_PATHS.listener, backlog: 4096 }, () => console.log(`${LISTENING}}`));

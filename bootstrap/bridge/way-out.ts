@@ -1,10 +1,10 @@
 /** Every address in the sandbox is its own. So what an app dials arrives here, and goes on through the door. */
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { createServer, isIPv6, type Socket } from "node:net";
+import { connect, createServer, isIPv6, type Socket } from "node:net";
+import { text } from "node:stream/consumers";
 import { reachOf } from "../../model/host-rules.ts";
-import { type BridgeConfig, INSTANCE_PATHS, UNREACHED_HEADER } from "../../model/instance-protocol.ts";
-import { splice } from "../../model/sockets.ts";
+import { type BridgeConfig, INSTANCE_PATHS, TUNNEL_HEADER } from "../../model/instance-protocol.ts";
 import { Names } from "./names.ts";
 
 const DNS_PORT = 53;
@@ -38,23 +38,28 @@ export async function openWayOut({ allow, ports }: NonNullable<BridgeConfig["egr
 
 /** The app's handshake is already complete, so all that it can be told of a refusal is a reset. The log says why. */
 function tunnel(app: Socket, authority: string): void {
-  const refuse = (reason: unknown): void => {
+  const door = connect(INSTANCE_PATHS.door);
+  const reset = (): void => void (app.writableEnded ? app.destroy() : app.resetAndDestroy());
+  const refuse = (reason: string): void => {
     console.error(`A connection failed: ${reason}`);
-    app.resetAndDestroy();
+    reset();
   };
-  app.on("error", () => {});
   // Most apps never get here, and need not load this.
-  const { request } = process.getBuiltinModule("node:http");
-  request({ socketPath: INSTANCE_PATHS.door, method: "CONNECT", path: authority, agent: false })
-    .on("error", () => refuse("the org has too many connections open"))
-    .on("connect", ({ statusCode, headers }, door, early) => {
-      if (statusCode !== 200) {
-        door.destroy();
-        return refuse(headers[UNREACHED_HEADER]);
-      }
-      door.allowHalfOpen = true;
-      door.unshift(early);
-      splice(app, door);
-    })
-    .end();
+  const outgoing = process.getBuiltinModule("node:http").request({
+    createConnection: () => door,
+    method: "POST",
+    headers: { host: authority, connection: "keep-alive", [TUNNEL_HEADER]: "1" },
+  });
+  outgoing.on("error", () =>
+    door.bytesRead > 0 ? reset() : refuse("the org has too many connections open"),
+  );
+  outgoing.once("response", (response) => {
+    if (response.statusCode !== 200) return void text(response).then(refuse, reset);
+    response.on("error", reset).pipe(app).pipe(outgoing);
+    // Once the response is whole, Node tells the request nothing of its socket.
+    outgoing.once("finish", () => response.complete && door.destroySoon());
+    door.on("drain", () => app.resume()).once("close", () => outgoing.writableEnded || app.destroySoon());
+  });
+  outgoing.flushHeaders();
+  app.on("error", () => {}).once("close", () => door.destroySoon());
 }

@@ -29,6 +29,8 @@ export function http2Server(onRequest: OnRequest): Http2Server {
     session.on("stream", (stream, headers, _flags, raw) => {
       streams += 1;
       stream.on("error", () => {}).once("close", () => --streams === 0 && idle.refresh());
+      if (headers.expect?.toLowerCase() === "100-continue" && !stream.closed)
+        stream.additionalHeaders({ ":status": 100 });
       onRequest(incomingOf(stream, headers, raw), new Http2Outlet(stream));
     });
   });
@@ -76,8 +78,16 @@ class Http2Outlet implements Outlet {
   head(status: number, _statusText: string, lines: HeaderLines): void {
     if (this.#stream.closed) return;
     // A gRPC status with no message before it must come in the frame that ends the stream.
-    const endStream = headerValue(lines, "grpc-status") !== undefined;
-    this.#stream.respond([":status", String(status), ...lines], { endStream, waitForTrailers: true });
+    const endStream =
+      GRPC.test(headerValue(lines, "content-type") ?? "") && headerValue(lines, "grpc-status") !== undefined;
+    // Node sends no body with these, and HTTP/2 takes a length that does not match for a broken stream.
+    const kept =
+      status === 204 || status === 205
+        ? pairsOf(lines)
+            .filter(([name]) => !/^content-length$/i.test(name))
+            .flat()
+        : lines;
+    this.#stream.respond([":status", String(status), ...kept], { endStream, waitForTrailers: true });
   }
 
   write(chunk: Uint8Array): boolean {

@@ -119,8 +119,12 @@ export class Call implements Invocation, ExchangeEvents {
 
   /** The instance lives, so it was this response that failed. */
   #brokeOff(breakage: Error): void {
+    const isHttp = !/Expected HTTP\//.test(breakage.message);
+    const message = isHttp
+      ? "The function's response broke off; see `loams logs`"
+      : 'The function did not answer in HTTP/1.1; if it speaks only HTTP/2, set protocol = "h2c"';
     const error = this.#exchange.isSent
-      ? new RunnerError("Artifact", "The function's response broke off; see `loams logs`", { started: true })
+      ? new RunnerError("Artifact", message, { started: true })
       : new RunnerError("NotProvisioned", "The function's instance took no connection", { started: false });
     this.#exchange.cut(breakage instanceof RunnerError ? breakage : error);
     this.#leaveExchange();

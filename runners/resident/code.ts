@@ -15,18 +15,17 @@ interface Contents {
 export async function codeFolder(
   root: string,
   { digest, index, files }: Artifact,
-  contents: Contents,
+  { bootstrap, fill, onRemoved }: Contents,
 ): Promise<Code> {
   await mkdir(root, { recursive: true, mode: 0o700 });
   const folder = await mkdtemp(join(root, `${digest.slice(0, 12)}-`));
-  const remove = (): Promise<void> =>
-    rm(folder, { recursive: true, force: true }).finally(contents.onRemoved);
+  const remove = (): Promise<void> => rm(folder, { recursive: true, force: true }).finally(onRemoved);
   const copy = (name: string): Promise<void> =>
     copyFile(fileURLToPath(import.meta.resolve(`#package/dist/bootstrap/${name}`)), join(folder, name));
   try {
     // A sandbox's user is not always the server's. The root keeps others out.
-    await Promise.all([chmod(folder, 0o755), ...contents.bootstrap.map(copy)]);
-    await contents.fill(folder);
+    await Promise.all([chmod(folder, 0o755), ...bootstrap.map(copy)]);
+    await fill(folder);
   } catch (error) {
     await remove();
     throw error;

@@ -34,7 +34,7 @@ export interface Engine {
   unpack(revision: Revision, artifact: Artifact): Promise<Code>;
   launch(revision: Revision, code: Code): Launch | Promise<Launch>;
   lineTo(socketPath: string, code: Code): Line;
-  /** For a program that has no bundle to find a failure in: what its author should see of the end of stderr. */
+  /** For a program that has no bundle to find a failure in: what its author should see of its last output. */
   lastWords?(complaint: string, code: Code): string;
   /** A line on stderr without what concerns only the engine's insides. Empty if that is all of it. */
   forAuthor(line: string): string;

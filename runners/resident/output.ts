@@ -6,7 +6,7 @@ import { LogLevel } from "../../model/log.ts";
 import { fromJson } from "../../model/problems.ts";
 import { readLines } from "../logs/lines.ts";
 
-const STDERR_KEPT = 8 * KIB;
+const COMPLAINT_KEPT = 8 * KIB;
 
 const InvocationId = z.string().max(64);
 const NoticeSchema: z.ZodType<Notice> = z.union([
@@ -19,7 +19,7 @@ const NoticeSchema: z.ZodType<Notice> = z.union([
 export class Output {
   readonly listening: Promise<void>;
   onNotice: (notice: Notice) => void;
-  /** The end of stderr, which says why a program did not start, or why it died. */
+  /** The end of what a program has printed, which says why it did not start, or why it died. */
   complaint = "";
   #isListening = false;
 
@@ -36,14 +36,20 @@ export class Output {
         this.#isListening = true;
         resolve();
       } else {
-        this.onNotice(noticeOf(line) ?? ["log", null, "info", line]);
+        const notice = noticeOf(line);
+        if (!notice) this.#keep(line);
+        this.onNotice(notice ?? ["log", null, "info", line]);
       }
     });
     readLines(stderr, (line) => {
-      this.complaint = `${this.complaint}${line}\n`.slice(-STDERR_KEPT);
+      this.#keep(line);
       const message = this.#isListening ? forAuthor(line) : "";
       if (message !== "") this.onNotice(["log", null, "error", message]);
     });
+  }
+
+  #keep(line: string): void {
+    this.complaint = `${this.complaint}${line}\n`.slice(-COMPLAINT_KEPT);
   }
 }
 

@@ -59,8 +59,8 @@ export class Connections {
 /**
  * undici waits a turn of the event loop before it reuses a socket, lest bytes that the peer sent
  * unasked pass for the next response. Requests then leave in batches, the server and the instance
- * take turns instead of working together, and throughput is lost. The wait protects nothing here,
- * since an instance may already answer its own calls as it likes. undici has no option for it, so
+ * take turns instead of working together, and throughput is lost. The wait catches only bytes that come
+ * within that turn, and a connection carries one function's calls alone. undici has no option for it, so
  * the mark that it keeps on a used socket is held down.
  */
 function reuseAtOnce(socket: Socket): void {

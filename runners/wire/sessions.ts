@@ -11,6 +11,13 @@ import type { Flow, Outgoing, Receiver } from "./transfer.ts";
 const MOST_STREAMS = 100;
 const IDLE_MS = 30_000;
 
+const OPTIONS = {
+  settings: { enablePush: false, maxHeaderListSize: LIMITS.headerBytes, initialWindowSize: MIB / 4 },
+  maxHeaderListPairs: 2000,
+  maxSessionMemory: 64,
+  strictSingleValueFields: false,
+};
+
 interface Lane {
   opening: Promise<ClientHttp2Session>;
   streams: number;
@@ -49,9 +56,7 @@ export class Sessions {
     const opening = dial(this.#address, "h2").then(async (socket) => {
       const session = connect("http://instance", {
         createConnection: () => socket,
-        settings: { enablePush: false, maxHeaderListSize: LIMITS.headerBytes, initialWindowSize: MIB / 4 },
-        maxHeaderListPairs: 2000,
-        maxSessionMemory: 64,
+        ...OPTIONS,
       });
       const closed = addAbortListener(this.#closing.signal, () => session.destroy());
       session.on("error", () => {}).once("goaway", leave);

@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import { type ConnectionOptions, connect as connectTls } from "node:tls";
-import { PatientSocket } from "../../model/sockets.ts";
+import { PatientSocket } from "../../model/patient-socket.ts";
 
 const CONNECT_MS = 10_000;
 

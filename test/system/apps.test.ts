@@ -1,4 +1,7 @@
-import { readdirSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { readdirSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { buildProject } from "../../builder/build.ts";
@@ -16,6 +19,9 @@ import { get, open, upstream } from "../support/http.ts";
 import { FREE_PORTS, serve, start, tail } from "../support/loams.ts";
 import { descendantsOf, isAlive, lacks, scopesOf } from "../support/machine.ts";
 import { POSTGRES, postgres } from "../support/postgres.ts";
+
+const BINDS_AND_DIES = `import os, socket, time
+listener = socket.create_server(("", int(os.environ["PORT"]))); time.sleep(0.3); print("no database"); exit(3)`;
 
 const post = (url, value) =>
   get(url, { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(value) });
@@ -66,15 +72,23 @@ describe.skipIf(lacks("apps"))("on the supervisor", () => {
         'import Koa from "koa"; export default new Koa().use((context) => { context.body = "koa"; });',
       "fastify.ts":
         'import Fastify from "fastify"; import { Word } from "./word"; export const app = Fastify().get("/", async () => Word.Hi);',
+      "main.ts": `import { createServer } from "http";
+        if (require.main === module) createServer((_, response) => response.end("main")).listen(process.env.PORT);`,
       "word.ts": 'export enum Word { Hi = "fastify" }',
       "late.cjs": `let state = "early"; const app = require("express")().get("/", (_, response) => response.send(state));
         setTimeout(() => { state = "late"; app.listen(process.env.PORT); }, 300); module.exports = app;`,
     };
-    const entries = { express: "express.cjs", koa: "koa.js", fastify: "fastify.ts", late: "late.cjs" };
+    const entries = {
+      express: "express.cjs",
+      koa: "koa.js",
+      fastify: "fastify.ts",
+      late: "late.cjs",
+      main: "main.ts",
+    };
     const functions = Object.fromEntries(Object.entries(entries).map(([name, entry]) => [name, { entry }]));
     const urls = await server.deploy(appProject("kinds", functions, files));
     const texts = await Promise.all(Object.keys(entries).map(async (name) => (await get(urls[name])).text));
-    expect(texts).toEqual(["true", "koa", "fastify", "late"]);
+    expect(texts).toEqual(["true", "koa", "fastify", "late", "main"]);
   });
 
   test("a command runs in its folder with $PORT filled in, and sees app_paths", async () => {
@@ -94,8 +108,12 @@ describe.skipIf(lacks("apps"))("on the supervisor", () => {
       /ended with status 1 while loading.*Error: no database\n +at file:\/\/\/app\/.*bad\.js:2:7/s,
     ],
     [{ entry: "bad.ts" }, /Error: no database\n +at .*bad\.ts:3:7/],
+    [{ command: ["python3", "-c", BINDS_AND_DIES] }, /ended with status 3 while loading\n +no database/],
     [{ entry: "idle.js" }, /ended with status 0 while loading\n +It never listened on \$PORT/],
-    [{ command: ["no-such-program"] }, /"no-such-program" can't be run \(ENOENT\): an app sees/],
+    [
+      { command: ["no-such-program"] },
+      /"no-such-program" can't be run \(ENOENT\): it or its interpreter is not among/,
+    ],
     [
       { image: `registry.example/app@sha256:${"0".repeat(64)}` },
       /can't run an image; add an entry or a command/,
@@ -110,6 +128,23 @@ describe.skipIf(lacks("apps"))("on the supervisor", () => {
     expect([status, stderr]).toEqual([1, expect.stringMatching(message)]);
     expect(stderr).not.toContain(server.data);
     expect((await get(`${server.url}/fn-dev/plain/files/a%20b.txt`)).text).toBe("as it is");
+  });
+
+  test("a virtual environment's script runs, and an app behind a wrapper gets to tidy up", async () => {
+    const functions = {
+      venv: { command: [".venv/bin/serve"] },
+      wrapped: { command: ["sh", "-c", "node slow.js; true"] },
+    };
+    const slow = `(await import("http")).createServer().listen(process.env.PORT); process.on("SIGTERM", () => setTimeout(() => process.exit(console.log("tidied up")), 300));`;
+    const folder = appProject("wrapped", functions, { "slow.js": slow });
+    execFileSync("/usr/bin/python3", ["-m", "venv", "--without-pip", join(folder, ".venv")]);
+    const script = `#!${folder}/.venv/bin/python\nimport os, http.server as s\ns.test(s.SimpleHTTPRequestHandler, port=int(os.environ["PORT"]), bind="127.0.0.1")`;
+    writeFileSync(join(folder, ".venv/bin/serve"), script, { mode: 0o755 });
+    expect((await get(`${(await server.deploy(folder)).venv}/slow.js`)).text).toBe(slow);
+    await server.deploy(appProject("wrapped", { app: SERVER }));
+    await expect
+      .poll(async () => (await server.logs("wrapped")).map((it) => it.message))
+      .toContain("tidied up");
   });
 
   test("a cancelled call that keeps the app busy does not hold up the next", async () => {
@@ -187,6 +222,35 @@ describe.skipIf(lacks("apps"))("through the Runner interface", () => {
     const python = `from urllib.request import *; print(urlopen("http://db.shop.test:${port}").read())`;
     expect(await ask("sh", { run: `python3 -c '${python}'` })).toBe(`b'db.shop.test:${port}'\n`);
     expect(await ask("fetch", { url: `http://a.cdn.test:${port}` })).toBe("failed: ECONNRESET");
+  });
+
+  test("a TCP peer's reset stays a reset, and after its own end it still gets all that the app sends", async () => {
+    const received = Promise.withResolvers();
+    const peer = createServer({ allowHalfOpen: true }, (socket) =>
+      socket.once("data", (first) => {
+        if (String(first) === "ping")
+          socket.write("a part", () => setTimeout(() => socket.resetAndDestroy(), 50));
+        else
+          socket
+            .end("bye")
+            .on("data", () => {})
+            .on("end", () => received.resolve(socket.bytesRead));
+      }),
+    );
+    await once(peer.listen(0, "127.0.0.1"), "listening");
+    atEnd(() => peer.close());
+    const { port } = peer.address();
+    const door = { policyOf: () => "open", sockets: new FairShare(100), resolverOf: () => {} };
+    const ask = await deployed(
+      { openDoor: (revision, path) => openDoor(revision, path, door) },
+      { network: { allow: [`127.0.0.1:${port}`] } },
+    );
+    expect(await ask("tcp", { host: "127.0.0.1", port })).toBe("failed: ECONNRESET");
+    const python = `import socket; s = socket.create_connection(("127.0.0.1", ${port})); s.send(b"x"); print(s.makefile().read()); s.sendall(bytes(20_000_000)); s.close()`;
+    expect(await ask("sh", { run: `python3 -c '${python}'` })).toBe("bye\n");
+    expect(await received.promise).toBe(20_000_001);
+    // Every socket of the server's has been given back.
+    await expect.poll(() => door.sockets.take("acme", 88)).toBe(true);
   });
 
   test("an org's apps can't fill the node's disk", async () => {

@@ -107,6 +107,17 @@ describe("without TLS", () => {
       expect(JSON.parse((await ask(client, `${urls.worker}/throw`)).text).error.code).toBe("UPSTREAM_ERROR");
     });
 
+    test("answers Expect, and passes on a header that is repeated", async () => {
+      const { stream } = begin(client, `${urls.app}/count`, { ":method": "POST", expect: "100-continue" });
+      await once(stream, "continue");
+      expect(await text(stream.end("four"))).toBe("4");
+      expect((await get(urls.only, { headers: { "user-agent": ["a", "b"] } })).status).toBe(200);
+    });
+
+    test("an app that speaks only HTTP/2 is told what to set", async () => {
+      expect((await get(urls.rpc)).json.error.message).toContain('set protocol = "h2c"');
+    });
+
     test("carries trailers from HTTP/1.1", async () => {
       const { stream } = begin(client, `${urls.app}/trailers`);
       expect((await once(stream.resume(), "trailers"))[0]["x-sum"]).toBe("4");
@@ -224,7 +235,7 @@ describe("without TLS", () => {
     test.each([
       [
         "worker",
-        /Code: Unimplemented\s+Message: .*"supervisor" can't carry gRPC to a function of the contract "fetch"/,
+        /Code: FailedPrecondition\s+Message: .*"supervisor" can't carry gRPC to a function of the contract "fetch"/,
       ],
       ["nobody", /Code: Unimplemented\s+Message: NOT_FOUND: No function has this URL/],
       ["app", /Message: .*does not speak HTTP\/2/],

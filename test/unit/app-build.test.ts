@@ -64,7 +64,7 @@ describe("an app's build", () => {
       ".npmrc": "",
       ".git/config": "",
       "data/admin-token": "",
-      "data/db": "",
+      "data/loams.sqlite": "",
     };
     const ignores = {
       ".loamsignore": "\uFEFFtest/\r\n# comment\r\n!.env.public\r\n",
@@ -73,7 +73,9 @@ describe("an app's build", () => {
     };
     const { paths, log } = await built(scratch({ ...APP, ...secrets, ...ignores }));
     expect(paths).toEqual([".env.public", "server.js"]);
-    expect(log).toMatch(/^warning: \.env may hold secrets.*\nwarning: a\/\.ENV\.local may/);
+    expect(log).toMatch(
+      /^warning: \.env may hold secrets.*\nwarning: a\/\.ENV\.local may.*\nwarning: data is a server's/,
+    );
   });
 
   test("leaves out the packages that only development needs, and names one that is missing", async () => {
@@ -126,6 +128,23 @@ describe("an app's build", () => {
       "apps/api",
       "server.js",
     ]);
+  });
+
+  test.each([
+    ["export const here = __dirname;", /^src\/lib\/a\.ts: warning: asks for its own folder/],
+    [
+      "@Injectable()\nexport class A {}",
+      /src\/lib\/a\.ts: error: its decorators need emitDecoratorMetadata; compile/,
+    ],
+  ])("says when TypeScript such as %j would not run as tsc compiles it", async (source, message) => {
+    const folder = scratch({
+      "loams.toml": manifest('entry = "src/main.ts"'),
+      "tsconfig.json":
+        '{ "compilerOptions": { "experimentalDecorators": true, "emitDecoratorMetadata": true } }',
+      "src/main.ts": 'import "./lib/a";',
+      "src/lib/a.ts": source,
+    });
+    expect(await built(folder).then((it) => it.log, String)).toMatch(message);
   });
 
   test("does not follow a link out of the app", async () => {

@@ -3,7 +3,7 @@ import type { Server } from "node:net";
 import { systemCodeOf } from "../../../model/errors.ts";
 import { forwardable } from "../../../model/headers.ts";
 import { LIMITS } from "../../../model/limits.ts";
-import { PatientSocket } from "../../../model/sockets.ts";
+import { PatientSocket } from "../../../model/patient-socket.ts";
 import { spoil } from "../spoiled.ts";
 import type { CallApp } from "./request.ts";
 

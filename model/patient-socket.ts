@@ -1,18 +1,5 @@
-/** What the node and the bridge in an app's sandbox both need of sockets. */
 import { Socket } from "node:net";
 import { systemCodeOf } from "./errors.ts";
-
-/** Joins two sockets that allow half-open connections. When one is gone, the other still sends what it has. */
-export function splice(a: Socket, b: Socket): void {
-  for (const [from, to] of [
-    [a, b],
-    [b, a],
-  ] as const) {
-    from.on("error", () => {}).pipe(to);
-    if (from.destroyed) to.destroySoon();
-    else from.once("close", () => to.destroySoon());
-  }
-}
 
 type Written = (error?: Error | null) => void;
 
