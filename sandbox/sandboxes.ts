@@ -33,6 +33,9 @@ const NETWORK = fileURLToPath(import.meta.resolve("#package/sandbox/network.sh")
 const ARCHITECTURE = process.arch === "arm64" ? "arm64" : "x64";
 const FILTERS = { engine: seccompFilter(ARCHITECTURE, "engine"), app: seccompFilter(ARCHITECTURE, "app") };
 
+/** Woken by a request, an app and its bridge then wait for a free processor and don't push the server off its own. */
+const AS_BATCH = ["chrt", "--batch", "0"];
+
 /** A socket's whole path has 107 bytes, and those beneath the scratch folder need the rest. */
 const MOST_TMPDIR_BYTES = 48;
 
@@ -141,14 +144,15 @@ export class Sandboxes {
         { from: join(working, listenerFolder), to: join(INSIDE, listenerFolder), writable: true },
       ],
     };
-    if (spec.isolation === "bubblewrap") return bubblewrapCommand(confinement);
+    const scheduling = app ? AS_BATCH : [];
+    if (spec.isolation === "bubblewrap") return [...scheduling, ...bubblewrapCommand(confinement)];
 
     // runsc has no user namespace to make its user the owner. The scratch folder keeps others out.
     await chmod(join(working, listenerFolder), 0o777);
     await mkdir(join(folder, "rootfs"));
     await writeFile(join(folder, "config.json"), JSON.stringify(runscConfig(confinement, descriptorLimit())));
     const flags = ["--ignore-cgroups", "--network=none", "--host-uds=all", `--root=${join(folder, "state")}`];
-    return ["runsc", ...flags, "run", `--bundle=${folder}`, id];
+    return [...scheduling, "runsc", ...flags, "run", `--bundle=${folder}`, id];
   }
 }
 
