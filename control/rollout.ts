@@ -16,7 +16,7 @@ import { type NewDeployment, snapshotOf } from "../store/deployments.ts";
 import type { Store } from "../store/store.ts";
 import { checkSite } from "./checks.ts";
 import type { Provisioner } from "./provisioner.ts";
-import { revisionsIn, type Sites, storedSites } from "./sites.ts";
+import { functionsIn, revisionsIn, type Sites, storedSites } from "./sites.ts";
 
 interface RolloutParts {
   store: Store;
@@ -137,6 +137,28 @@ export class Rollout {
         .collect(org, new Date(Date.now() - artifactGraceMs))
         .catch((error) => logger.error({ err: error, org }, "Unused artifacts could not be removed"));
     }
+  }
+
+  servedBy(org: string): Revision[] {
+    return this.#parts.sites
+      .sites()
+      .filter((site) => site.org === org)
+      .flatMap(revisionsOf);
+  }
+
+  /** The revisions of a project's deployments. Nothing while that can't be told for sure, as during a change. */
+  async keptBy({ org, project }: Pick<Placement, "org" | "project">): Promise<Revision[] | undefined> {
+    const { store, logger } = this.#parts;
+    if (this.#byProject.has(project)) return undefined;
+    const read = async (): Promise<Revision[] | undefined> => {
+      const [current] = await store.projects.list({ org, name: project });
+      const rows = current ? await store.deployments.list(project) : [];
+      const isDamaged = rows.some((row) => row.status !== "failed" && functionsIn(row).length === 0);
+      return isDamaged ? undefined : [...revisionsIn(org, rows).values()];
+    };
+    return this.#byProject
+      .run(project, read)
+      .catch((err) => void logger.error({ err, project }, "A project's deployments could not be read"));
   }
 
   idle(): Promise<void> {

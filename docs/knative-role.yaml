@@ -17,17 +17,21 @@ rules:
       resources: [services],
       verbs: [get, list, watch, create, patch, delete],
     }
+  # To let go of the min_instances of a version that is no longer served.
+  - { apiGroups: [serving.knative.dev], resources: [revisions], verbs: [list, patch] }
   - { apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, create, patch, delete] }
-  - { apiGroups: [""], resources: [namespaces], verbs: [create, patch, delete] }
+  - { apiGroups: [""], resources: [namespaces], verbs: [get, list, create, patch, delete] }
   - {
       apiGroups: [""],
       resources: [resourcequotas, limitranges],
       resourceNames: [loams],
-      verbs: [create, patch],
+      verbs: [get, create, patch],
     }
   - { apiGroups: [""], resources: [secrets], resourceNames: [loams-pull], verbs: [create, patch] }
   # To find the pods and ports behind a Service that a network rule names.
   - { apiGroups: [""], resources: [services], verbs: [get] }
+  # For `loams doctor`.
+  - { apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get] }
   # To refuse what Knative's webhook would, before anything is applied.
   - apiGroups: [""]
     resources: [configmaps]
@@ -63,7 +67,7 @@ spec:
     resourceRules:
       - apiGroups: ["", networking.k8s.io, serving.knative.dev]
         apiVersions: ["*"]
-        resources: [namespaces, resourcequotas, limitranges, secrets, networkpolicies, services]
+        resources: [namespaces, resourcequotas, limitranges, secrets, networkpolicies, services, revisions]
         operations: [CREATE, UPDATE, DELETE]
   matchConditions:
     - name: by-loams

@@ -22,6 +22,11 @@ export class Serial {
     }
   }
 
+  /** Whether a task with this key runs or waits. */
+  has(key: string): boolean {
+    return this.#queues.has(key);
+  }
+
   /** Resolves when the tasks that are queued now have ended. */
   async idle(): Promise<void> {
     await Promise.all(this.#queues.values().map((queue) => queue.tail));

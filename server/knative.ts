@@ -12,7 +12,7 @@ const INSTALLATION_FILE = "knative-installation";
 
 export async function startKnative(
   { knative, data }: Config,
-  lent: Pick<KnativeHost, "egressOf" | "log" | "logger">,
+  lent: Pick<KnativeHost, "egressOf" | "isSuspended" | "log" | "logger">,
 ): Promise<KnativeRunner | undefined> {
   if (!knative) return undefined;
   const { KnativeRunner } = await import("../runners/knative/knative.ts");

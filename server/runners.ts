@@ -8,6 +8,7 @@ import { FairShare } from "../model/fair-share.ts";
 import { MIB } from "../model/limits.ts";
 import { STATIC_RUNNER } from "../model/static-manifest.ts";
 import type { KnativeHost } from "../runners/knative/knative.ts";
+import type { Ledger } from "../runners/knative/sweep.ts";
 import { type LambdaHost, LambdaRunner } from "../runners/lambda/lambda.ts";
 import { processRunner } from "../runners/process/process.ts";
 import type { ResidentHost } from "../runners/resident/engine.ts";
@@ -31,15 +32,17 @@ const RunnerShape = z.object({
 });
 
 type Lent = Pick<ResidentHost, "openDoor" | "finished" | "logger"> &
-  Pick<KnativeHost, "log"> &
+  Pick<KnativeHost, "log" | "isSuspended"> &
   Pick<StaticHost, "readArtifact"> &
   Pick<LambdaHost, "accountOf" | "egressOf" | "describe">;
 
 export interface Runners {
   byName: ReadonlyMap<string, Runner>;
   sandbox: NodeStatus["sandbox"];
-  /** For a runner that does not read the org's egress policy on each connection. */
-  applyEgress(org: string): Promise<void>;
+  /** For a runner that must be told when an org's egress policy changes, or it is suspended or resumed. */
+  applyOrg(org: string): Promise<void>;
+  /** For a runner whose revisions outlive the server. To be called once the routes are loaded. */
+  follow(ledger: Ledger): void;
   health(): Promise<(Health & { name: string })[]>;
   close(): Promise<void>;
 }
@@ -88,7 +91,11 @@ export async function startRunners(config: Config, sandboxes: Sandboxes, lent: L
       cpu_source: countsCpu ? "cgroup" : "proc",
       memory_limit: limitsMemory ? "cgroup" : "polled",
     },
-    applyEgress: async (org) => knative?.applyEgress(org),
+    applyOrg: async (org) => knative?.applyOrg(org),
+    follow: (ledger) =>
+      void knative
+        ?.follow(ledger)
+        .catch((err) => lent.logger.warn({ err }, "The cluster could not be tidied")),
     health: () =>
       Promise.all(
         byName.entries().map(async ([name, runner]) => ({ name, ...(await runner.health().catch(unwell)) })),

@@ -92,6 +92,7 @@ async function assemble(
       accountOf: lambda.accountOf,
       describe: lambda.describe,
       egressOf: door.policyOf,
+      isSuspended: (org) => store.orgs.list().some((it) => it.name === org && it.suspended),
       readArtifact: (artifact, span, signal) => store.artifacts.read(artifact, span, signal),
       openDoor: (revision, socketPath) => openDoor(revision, socketPath, door),
       log(revision, entry) {
@@ -126,6 +127,7 @@ async function assemble(
     artifactGraceMs: config.artifact_grace_seconds * 1000,
   });
   await rollout.load();
+  runners.follow(rollout);
   void provisioner.warm(routes.functions().flatMap((fn) => fn.burst ?? []));
   parts.defer(() => provisioner.close());
   const collector = setInterval(() => void rollout.collectArtifacts(), COLLECT_EVERY_MS);
@@ -151,7 +153,7 @@ async function assemble(
     awsSetup: new AwsSetup({ store, sites: routes, provisioner, aws: lambda.access }),
     urlsOf: (fn) => urlsOf(fn, config.public_url ?? publicSide.url, config.domain),
     warningsOf: (site) => (dev ? [] : egressWarnings(site, store.orgs.get(site.org).policy.egress)),
-    applyEgress: runners.applyEgress,
+    applyOrg: runners.applyOrg,
     isReady: () => gateway.listening,
   });
   const admin = createServer(getRequestListener(api.fetch));

@@ -9,7 +9,7 @@ import type { Api, ApiParts } from "./parts.ts";
 
 const policy = OrgPolicy.partial().optional();
 
-export function orgRoutes(api: Api, { store, rollout, applyEgress }: ApiParts): void {
+export function orgRoutes(api: Api, { store, rollout, applyOrg }: ApiParts): void {
   api.openapi(
     {
       method: "get",
@@ -73,13 +73,13 @@ export function orgRoutes(api: Api, { store, rollout, applyEgress }: ApiParts): 
         change,
       );
       if (change.policy?.hosts) await rollout.load(org.name);
-      if (change.policy?.egress) await applyEgress(org.name).catch(notInForce);
+      if (change.policy?.egress || change.suspended !== undefined) await applyOrg(org.name).catch(notInForce);
       return c.json(org, 200);
     },
   );
 }
 
 function notInForce(error: unknown): never {
-  const state = "The policy is stored, but not yet in force on Knative; the server tries again every minute";
+  const state = "The change is stored, but not yet in force on Knative; the server tries again every minute";
   throw new LoamsError("UNAVAILABLE", `${state}. ${messageOf(error)}`);
 }

@@ -17,8 +17,8 @@ export interface ApiParts {
   awsSetup: AwsSetup;
   urlsOf(fn: SiteFunction): string[];
   warningsOf(site: Site): string[];
-  /** Rejects, with words for the operator, if a runner could not take the org's new egress policy. */
-  applyEgress(org: string): Promise<void>;
+  /** Rejects, with words for the operator, if a runner could not take the org's new egress policy, or its suspension. */
+  applyOrg(org: string): Promise<void>;
   activity(): Promise<FunctionActivity[]>;
   status(): Promise<NodeStatus>;
   metrics(): Promise<{ contentType: string; text: string }>;

@@ -1,6 +1,12 @@
 /** The cluster's API server: a generated client for Knative, and plain requests for Kubernetes' own kinds. */
 import type { Readable } from "node:stream";
-import { HttpMethod, type KubeConfig, type KubernetesObject, RequestContext } from "@kubernetes/client-node";
+import {
+  HttpMethod,
+  type KubeConfig,
+  type KubernetesObject,
+  RequestContext,
+  type V1ObjectMeta,
+} from "@kubernetes/client-node";
 import createClient, { type Client } from "openapi-fetch";
 import { request } from "undici";
 import { z } from "zod";
@@ -18,6 +24,8 @@ export const APPLY = {
   query: { fieldManager: "loams", force: true, fieldValidation: "Strict" },
   headers: { "content-type": "application/apply-patch+yaml" },
 };
+
+const METADATA_ONLY = { accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1" };
 
 const Status = z.object({ message: z.string() });
 
@@ -75,6 +83,19 @@ export class Api {
 
   async get<Answer>(path: string, query: Record<string, string> = {}): Promise<Answer> {
     return JSON.parse(await this.#text(this.#urlOf(path, query), {}));
+  }
+
+  /** Lists objects without their specs, which hold vars and may be large. */
+  async metadata(path: string, labelSelector: string): Promise<V1ObjectMeta[]> {
+    const text = await this.#text(this.#urlOf(path, { labelSelector }), { headers: METADATA_ONLY });
+    const { items }: { items: { metadata: V1ObjectMeta }[] | null } = JSON.parse(text);
+    return items?.map((it) => it.metadata) ?? [];
+  }
+
+  async merge(path: string, patch: KubernetesObject): Promise<void> {
+    const headers = { "content-type": "application/merge-patch+json" };
+    const url = this.#urlOf(path, { fieldManager: APPLY.query.fieldManager });
+    await this.#text(url, { method: "PATCH", headers, body: JSON.stringify(patch) }).catch(unlessMissing);
   }
 
   async apply<Kind extends KubernetesObject>(path: string, object: Kind): Promise<Kind> {

@@ -3,13 +3,13 @@
  * An org's changes take turns: no policy is written from a stale grant, and no namespace goes while a Service comes.
  */
 import { isDeepStrictEqual } from "node:util";
-import type { V1NetworkPolicy, V1NetworkPolicyList } from "@kubernetes/client-node";
+import type { V1NetworkPolicy, V1NetworkPolicyList, V1ResourceQuota } from "@kubernetes/client-node";
 import { sha256 } from "../../model/digest.ts";
 import type { EgressPolicy } from "../../model/host-rules.ts";
 import { patiently } from "../../model/patience.ts";
 import type { Revision } from "../../model/revision.ts";
 import { Serial } from "../../model/serial.ts";
-import { type Api, ApiError, type Service } from "./api.ts";
+import { type Api, ApiError, type Service, unlessMissing } from "./api.ts";
 import { ANNOTATION, LABEL, namespaceOf, type Owner, ownerIn, serviceNameOf } from "./names.ts";
 import {
   type Commons,
@@ -19,6 +19,7 @@ import {
   namespacePath,
   policiesPath,
   policyFor,
+  quotaPath,
 } from "./resources/namespace.ts";
 import { applyService, deleteService, type ServiceKey, serviceNamesIn } from "./services.ts";
 import type { ClusterSettings } from "./settings.ts";
@@ -26,7 +27,7 @@ import { Survey } from "./survey.ts";
 
 const RETRY_MS = 10_000;
 
-/** The project's last Service went a moment ago, and its namespace must be gone before it can come again. */
+/** The project's empty namespace was removed a moment ago, and must be gone before it can come again. */
 class StillLeaving extends ApiError {}
 
 export class Estate {
@@ -79,8 +80,9 @@ export class Estate {
     );
   }
 
-  remove(revision: Revision, signal: AbortSignal): Promise<void> {
-    const { namespace, name } = this.keyOf(revision);
+  /** Removes a Service and its policy. Its namespace stays, since its pods may take a while to end. */
+  remove(owner: Owner, name: string, signal: AbortSignal): Promise<void> {
+    const namespace = namespaceOf(this.#settings.installation, owner);
     const waiting = this.#leaving.get(namespace);
     if (waiting) {
       waiting.names.add(name);
@@ -94,11 +96,25 @@ export class Estate {
       closeBatch();
       return this.#removeAll(namespace, names);
     };
-    const done = patiently(() => this.#byOrg.run(revision.org, attempt), mayPass, RETRY_MS, signal).finally(
+    const done = patiently(() => this.#byOrg.run(owner.org, attempt), mayPass, RETRY_MS, signal).finally(
       closeBatch,
     );
     this.#leaving.set(namespace, { names, done });
     return done;
+  }
+
+  /**
+   * Before 1.33, Kubernetes may delete a namespace's NetworkPolicies ahead of its pods, and so set those free.
+   * The quota counts a pod until its grace period is over, and reading it needs no right to pods.
+   */
+  removeIfEmpty(owner: Owner): Promise<void> {
+    const namespace = namespaceOf(this.#settings.installation, owner);
+    return this.#byOrg.run(owner.org, async () => {
+      if ((await serviceNamesIn(this.#api, namespace)).length > 0) return;
+      const quota = await this.#api.get<V1ResourceQuota>(quotaPath(namespace)).catch(unlessMissing);
+      // With no quota, the first deploy never got as far as a Service.
+      if (!quota || quota.status?.used?.pods === "0") await this.#api.delete(namespacePath(namespace));
+    });
   }
 
   /** Brings an org's NetworkPolicies in line with its egress policy, and with the Services that they name. */
@@ -151,7 +167,6 @@ export class Estate {
     for (const name of services) if (names.has(name)) await deleteService(this.#api, { namespace, name });
     for (const { metadata: { name = "" } = {} } of await this.#policies("", policiesPath(namespace)))
       if (names.has(name)) await this.#api.delete(`${policiesPath(namespace)}/${name}`);
-    if (services.every((name) => names.has(name))) await this.#api.delete(namespacePath(namespace));
   }
 }
 

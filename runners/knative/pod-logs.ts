@@ -3,6 +3,7 @@ import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { V1ContainerStatus, V1Pod } from "@kubernetes/client-node";
 import { z } from "zod";
+import { FairShare } from "../../model/fair-share.ts";
 import { type LogEntry, LogLevel } from "../../model/log.ts";
 import { Environment } from "../../model/names.ts";
 import { fromJson } from "../../model/problems.ts";
@@ -31,6 +32,7 @@ export class PodLogs {
   readonly #installation: string;
   readonly #write: (source: LogSource, entry: LogEntry) => void;
   readonly #followed = new Map<string, { log: FunctionLog; restarts: number }>();
+  readonly #share = new FairShare(MOST_PODS);
   /** What a pod printed earlier, the server's last run has stored. */
   readonly #since = new Date().toISOString();
 
@@ -61,7 +63,7 @@ export class PodLogs {
       if (container.restartCount > known.restarts)
         known.log.platform(`The pod ${name} ${endingOf(container)}`);
       known.restarts = container.restartCount;
-    } else if (this.#followed.size < MOST_PODS) {
+    } else if (this.#share.take(owner.org)) {
       const source = {
         ...owner,
         environment,
@@ -75,9 +77,10 @@ export class PodLogs {
       );
       const entryOf = labels[LABEL.tier] === TIER.fetch ? entryOfFunction : entryOfApp;
       this.#followed.set(path, { log, restarts: container.restartCount });
-      void this.#follow(path, (text) => log.console(entryOf(text)), signal).finally(() =>
-        this.#followed.delete(path),
-      );
+      void this.#follow(path, (text) => log.console(entryOf(text)), signal).finally(() => {
+        this.#followed.delete(path);
+        this.#share.give(owner.org);
+      });
     }
   }
 

@@ -1,49 +1,86 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Artifact } from "../../model/artifact.ts";
 import type { Revision } from "../../model/revision.ts";
 import { RunnerError } from "../runner.ts";
-import type { Api } from "./api.ts";
+import { type Api, ApiError, type Service } from "./api.ts";
 import type { Estate } from "./estate.ts";
 import type { Images } from "./images/images.ts";
 import { ANNOTATION } from "./names.ts";
 import { untilReady, verdictOn } from "./readiness.ts";
 import { readServingConfig, refusalsOf } from "./refusals.ts";
-import { serviceFor } from "./resources/service.ts";
+import { PROGRESS_DEADLINE, serviceFor } from "./resources/service.ts";
 import { findService } from "./services.ts";
 import type { ClusterSettings } from "./settings.ts";
+
+/** How long a call waits to hear whether its Service is there, before it just tries. */
+const GLANCE_MS = 1000;
 
 export interface Cluster {
   api: Api;
   estate: Estate;
   settings: ClusterSettings;
-  images: Pick<Images, "imageOf">;
+  images: Pick<Images, "imageOf" | "reachRegistry">;
 }
 
-/** Makes a revision's Service ready, whatever the cluster already has of it. Returns its host. */
-export async function publish(
-  { api, estate, settings, images }: Cluster,
-  revision: Revision,
-  artifact: Artifact,
-  signal: AbortSignal,
-): Promise<string> {
-  const config = await readServingConfig(api, settings.serving_namespace);
-  const refusals = [...refusalsOf(revision, settings, config)];
+interface Publishing {
+  revision: Revision;
+  artifact: Artifact;
+  signal: AbortSignal;
+}
+
+/** Makes a revision's Service ready, whatever the cluster already has of it. `lacks` refuse it in any case. */
+export async function publish(cluster: Cluster, job: Publishing, lacks: string[]): Promise<void> {
+  const { api, estate, settings } = cluster;
+  const { revision, signal } = job;
   const existing = await findService(api, estate.keyOf(revision));
-  const state = existing && verdictOn(existing).state;
-  const hasFailed = state === "failed" || state === "failing";
-  const hasRun = !hasFailed && existing?.status?.latestReadyRevisionName !== undefined;
-  // What runs goes on running, even if a Service that it names has gone since.
-  if (!hasRun) refusals.push(...(await estate.lacksOf(revision)));
+  const refusals = [...lacks];
+  // What has run goes on running, even if the cluster's limits have changed or a Service that it names has gone.
+  if (!hasRun(existing)) {
+    const config = await readServingConfig(api, settings.serving_namespace);
+    refusals.push(...refusalsOf(revision, settings, config), ...(await estate.lacksOf(revision)));
+  }
   if (refusals.length > 0) throw new RunnerError("Unsupported", refusals.join("\n"), { started: false });
 
-  const { metadata, spec } = existing?.spec?.template ?? {};
-  // It keeps its image too, so that neither a restart nor a rollback needs the registry or takes a newer base.
-  const running = hasRun ? spec?.containers[0]?.image : undefined;
-  const image = running ?? (await images.imageOf(revision, artifact, signal));
-  const tries = Number(metadata?.annotations?.[ANNOTATION.attempt] ?? 1);
-  const attempt = String(hasFailed ? tries + 1 : tries);
-  const service = serviceFor(settings, revision, { image, attempt, app: artifact.index.app });
-  const applied = await estate.add(revision, service, signal);
-  const host = await untilReady(api, applied, settings.ready_seconds, signal);
+  const state = existing && verdictOn(existing).state;
+  const applied = await apply(cluster, job, existing, state === "failed" || state === "failing");
+  await untilReady(api, applied, settings.ready_seconds, signal);
   signal.throwIfAborted();
-  return host;
+}
+
+/** False only if the cluster says so at once. */
+export function mayHaveRun({ api, estate }: Cluster, revision: Revision): Promise<boolean> {
+  const answer = findService(api, estate.keyOf(revision)).then(hasRun, () => true);
+  return Promise.race([answer, sleep(GLANCE_MS, true, { ref: false })]);
+}
+
+/** Hands changed settings to a Service that takes calls. One that is unwell is left to recover. */
+export async function renew(cluster: Cluster, job: Publishing): Promise<void> {
+  const existing = await findService(cluster.api, cluster.estate.keyOf(job.revision));
+  if (hasRun(existing)) await apply(cluster, job, existing, false);
+}
+
+function hasRun(service: Service | undefined): boolean {
+  return service?.status?.latestReadyRevisionName !== undefined;
+}
+
+async function apply(
+  { estate, settings, images }: Cluster,
+  { revision, artifact, signal }: Publishing,
+  existing: Service | undefined,
+  isRetry: boolean,
+): Promise<Service> {
+  const proven = hasRun(existing) ? existing : undefined;
+  const { metadata, spec } = proven?.spec?.template ?? {};
+  // It keeps its image, so that neither a restart nor a rollback needs the registry or takes a newer base.
+  const image = spec?.containers[0]?.image ?? (await images.imageOf(revision, artifact, signal));
+  const deadline = metadata?.annotations?.[PROGRESS_DEADLINE] ?? `${settings.ready_seconds}s`;
+  const tries = Number(existing?.spec?.template?.metadata?.annotations?.[ANNOTATION.attempt] ?? 1);
+  const attempt = String(isRetry ? tries + 1 : tries);
+  const service = serviceFor(settings, revision, { image, attempt, deadline, app: artifact.index.app });
+  return estate.add(revision, service, signal).catch((error) => {
+    // The webhook holds even an unchanged Service to today's limits.
+    if (proven && error instanceof ApiError && /^admission webhook .*knative/.test(error.message))
+      return proven;
+    throw error;
+  });
 }

@@ -12,8 +12,7 @@ const EXITED = /Container failed with: (.*?)\.?$/s;
 const HOPELESS =
   /Container failed with|Unable to fetch image|Initial scale was never achieved|RuntimeClass .* not found/;
 
-export type Verdict =
-  { state: "ready"; host: string } | { state: "waiting" | "failing" | "failed"; reason: string };
+export type Verdict = { state: "ready" } | { state: "waiting" | "failing" | "failed"; reason: string };
 
 /** A status counts only if it is of the latest spec, and its routes lead to that spec's revision. */
 export function verdictOn({ metadata, status }: Service): Verdict {
@@ -23,23 +22,22 @@ export function verdictOn({ metadata, status }: Service): Verdict {
   const [ready, configured] = ["Ready", "ConfigurationsReady"].map((type) =>
     conditions.find((it) => it.type === type),
   );
-  const host = URL.parse(status.address?.url ?? status.url ?? "")?.hostname;
   const isRouted = traffic.some((it) => it.revisionName === latest && it.percent === 100);
-  if (ready?.status === "True" && status.latestReadyRevisionName === latest && isRouted && host)
-    return { state: "ready", host };
+  if (ready?.status === "True" && status.latestReadyRevisionName === latest && isRouted)
+    return { state: "ready" };
   const telling = configured && configured.status !== "True" ? configured : ready;
   const reason = [telling?.reason, telling?.message].filter(Boolean).join(": ") || "Knative gives no reason";
   if (telling?.status !== "False") return { state: "waiting", reason };
   return { state: HOPELESS.test(reason) ? "failed" : "failing", reason };
 }
 
-/** Resolves with the host at which the ingress has the Service. `applied` is as the API server gave it back. */
+/** `applied` is as the API server gave it back. */
 export async function untilReady(
   api: Api,
   applied: Service,
   seconds: number,
   stop: AbortSignal,
-): Promise<string> {
+): Promise<void> {
   const { name = "", namespace = "", generation = 0 } = applied.metadata ?? {};
   const late = AbortSignal.timeout(seconds * 1000);
   const path = `/apis/serving.knative.dev/v1/namespaces/${namespace}/services`;
@@ -58,7 +56,7 @@ export async function untilReady(
   } catch (error) {
     if (!late.aborted) throw error;
   }
-  if (verdict.state === "ready") return verdict.host;
+  if (verdict.state === "ready") return;
   if (verdict.state === "failed") throw failureOf(verdict.reason, applied);
   const reason = (await troubleOfPods(api, namespace, name).catch(() => undefined)) ?? verdict.reason;
   throw new RunnerError("Provider", `it was not ready after ${seconds} s: ${reason}`, { started: false });
@@ -74,7 +72,7 @@ function failureOf(reason: string, { metadata }: Service): RunnerError {
   return new RunnerError("Artifact", told || silent, { started: false });
 }
 
-/** Knative tells of an image that can't be pulled only at its own deadline, ten minutes by default. */
+/** Knative tells of an image that can't be pulled only at its own deadline, which comes just after ours. */
 async function troubleOfPods(api: Api, namespace: string, name: string): Promise<string | undefined> {
   const labelSelector = `${LABEL.revision}=${name}`;
   const { items } = await api.get<V1PodList>(`${namespacePath(namespace)}/pods`, { labelSelector });

@@ -1,10 +1,10 @@
-/** What Knative's webhook or the namespace's quota would refuse, found before anything is pushed or applied. */
+/** What Knative's webhook would refuse, found before anything is pushed or applied. */
 import type { V1ConfigMap } from "@kubernetes/client-node";
 import { KIB } from "../../model/limits.ts";
 import type { Revision } from "../../model/revision.ts";
 import { type Api, ApiError } from "./api.ts";
 import { egressRefusals } from "./resources/egress.ts";
-import { DEFAULT_REQUEST_MB, namespacePath } from "./resources/namespace.ts";
+import { namespacePath } from "./resources/namespace.ts";
 import { timeoutSecondsOf } from "./resources/service.ts";
 import type { ClusterSettings } from "./settings.ts";
 
@@ -13,7 +13,9 @@ const RESERVED_VARS = ["PORT", "K_SERVICE", "K_CONFIGURATION", "K_REVISION"];
 /** A third of what etcd takes for one object. */
 const MOST_VARS_BYTES = 512 * KIB;
 
-/** The keys of the ConfigMaps from which the webhook takes its rules. */
+const VERSION = "app.kubernetes.io/version";
+
+/** The keys and labels of the ConfigMaps from which the webhook takes its rules. */
 export type ServingConfig = Record<string, string>;
 
 export async function readServingConfig(api: Api, namespace: string): Promise<ServingConfig> {
@@ -24,7 +26,7 @@ export async function readServingConfig(api: Api, namespace: string): Promise<Se
       throw new ApiError(`Knative Serving is not in the namespace ${namespace}; ${remedy}`, 404);
     });
   const maps = await Promise.all(["config-features", "config-defaults", "config-autoscaler"].map(read));
-  return Object.fromEntries(maps.flatMap((map) => Object.entries(map.data ?? {})));
+  return Object.fromEntries(maps.flatMap((map) => Object.entries({ ...map.metadata?.labels, ...map.data })));
 }
 
 /** The feature flags that every Service needs, and that the cluster has off. */
@@ -71,10 +73,8 @@ export function* refusalsOf(
   if (mostPods > 0 && (revision.knative?.max_instances ?? 0) > mostPods)
     yield `knative.max_instances is over the cluster's max-scale-limit of ${mostPods}`;
   if (min_instances > max_instances) yield "knative.min_instances is over knative.max_instances";
-
-  const { pods, memory_mb } = settings.quota;
-  const fitting = Math.min(pods, Math.floor(memory_mb / (revision.limits.memory_mb + DEFAULT_REQUEST_MB)));
-  if (Math.max(1, min_instances) > fitting)
-    yield `a project's quota holds ${fitting} pods of this size; lower knative.min_instances or limits.memory_mb`;
+  const [, minor] = /^v?1\.(\d+)\./.exec(config[VERSION] ?? "") ?? [];
+  if (min_instances > 0 && Number(minor) < 21)
+    yield `knative.min_instances needs Knative 1.21 or later to let a version's pods go, and the cluster has 1.${minor}`;
   yield* egressRefusals(revision, settings);
 }

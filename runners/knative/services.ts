@@ -1,8 +1,12 @@
 /** Knative's Services, through the generated client. */
+import type { V1ObjectMeta } from "@kubernetes/client-node";
 import { APPLY, type Api, type Service, unlessMissing } from "./api.ts";
+import { LABEL } from "./names.ts";
 import { MIN_SCALE } from "./resources/service.ts";
 
-const ALL = "/apis/serving.knative.dev/v1/namespaces/{namespace}/services";
+export const SERVING = "/apis/serving.knative.dev/v1";
+
+const ALL = `${SERVING}/namespaces/{namespace}/services` as const;
 const ONE = `${ALL}/{name}` as const;
 
 export interface ServiceKey {
@@ -14,9 +18,10 @@ export async function findService({ serving }: Api, path: ServiceKey): Promise<S
   return (await serving.GET(ONE, { params: { path } }).catch(unlessMissing))?.data;
 }
 
-export async function serviceNamesIn({ serving }: Api, namespace: string): Promise<string[]> {
-  const { data } = await serving.GET(ALL, { params: { path: { namespace } } });
-  return data?.items.flatMap((it) => it.metadata?.name ?? []) ?? [];
+export async function serviceNamesIn(api: Api, namespace: string): Promise<string[]> {
+  return (await api.metadata(`${SERVING}/namespaces/${namespace}/services`, "")).flatMap(
+    (it) => it.name ?? [],
+  );
 }
 
 export async function applyService({ serving }: Api, path: ServiceKey, body: Service): Promise<Service> {
@@ -24,12 +29,21 @@ export async function applyService({ serving }: Api, path: ServiceKey, body: Ser
   return (await serving.PATCH(ONE, { params: { path, query }, headers, body })).data ?? body;
 }
 
-/** Lets a Service scale to zero. The next apply undoes it. */
-export async function dropMinScale({ serving }: Api, path: ServiceKey): Promise<void> {
-  const body: Service = { spec: { template: { metadata: { annotations: { [MIN_SCALE]: "0" } } } } };
-  const params = { path, query: { fieldManager: APPLY.query.fieldManager } };
-  const headers = { "content-type": "application/merge-patch+json" };
-  await serving.PATCH(ONE, { params, headers, body }).catch(unlessMissing);
+/** Of the objects that a Service leads to, only Knative's Revisions have one. */
+export function minScaleOf({ annotations }: V1ObjectMeta): number | undefined {
+  const text = annotations?.[MIN_SCALE];
+  return text === undefined ? undefined : Number(text);
+}
+
+/**
+ * A change of the Service's template would make a new Revision, and so run its start-up code again.
+ * Since 1.21, Knative hands a change of a Revision's own annotation to its autoscaler, and to no pod.
+ */
+export async function setMinScale(api: Api, { namespace, name }: ServiceKey, pods: number): Promise<void> {
+  const path = `${SERVING}/namespaces/${namespace}/revisions`;
+  const patch = { metadata: { annotations: { [MIN_SCALE]: String(pods) } } };
+  for (const it of await api.metadata(path, `${LABEL.revision}=${name}`))
+    if (minScaleOf(it) !== pods) await api.merge(`${path}/${it.name}`, patch);
 }
 
 export async function deleteService({ serving }: Api, path: ServiceKey): Promise<void> {

@@ -55,6 +55,7 @@ export const ClusterSettings = table({
   quota: table({
     pods: z.int().min(1).default(100),
     memory_mb: z.int().min(256).default(65_536),
+    min_instances_per_org: z.int().min(0).default(100),
     cpus_per_container: z.number().min(0.1).max(256).default(2),
   }).prefault({}),
   ready_seconds: z.int().min(1).max(1800).default(300),

@@ -74,7 +74,7 @@ export async function runImage(image, { authFile, env = {}, memoryMb = 512, user
   spec.mounts.push({ destination: "/tmp", type: "tmpfs", source: "tmpfs", options: ["nosuid", "mode=1777"] });
   spec.linux.namespaces = [...spec.linux.namespaces.filter((it) => it.type !== "network"), ...network.joined];
   spec.linux.cgroupsPath = beneathOwnCgroup(id);
-  spec.linux.resources.memory = { limit: memoryMb << 20, swap: memoryMb << 20 };
+  spec.linux.resources.memory = { limit: memoryMb * 2 ** 20, swap: memoryMb * 2 ** 20 };
 
   const bundle = scratch();
   write(bundle, { "config.json": JSON.stringify(spec) });

@@ -1,6 +1,7 @@
 /** The Knative runner against a real API server, under the documented role. */
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { DatabaseSync } from "node:sqlite";
 import { buffer } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
 import { built, call } from "../conformance/contract.ts";
@@ -33,6 +34,9 @@ describe.skipIf(lacksCluster())("on Knative", () => {
     );
   const egressAt = async (path) => (await kube.get(path)).spec.egress ?? [];
   const hello = async (runner, revision) => (await call(runner, revision, "/hello").done).text;
+
+  const ledgerOf = (served, kept) => ({ servedBy: () => served, keptBy: async () => kept });
+  const nowhere = async () => `127.0.0.1:${await freePort()}`;
 
   /** An app whose one file is this. */
   async function appOf(source, app = {}) {
@@ -76,7 +80,11 @@ describe.skipIf(lacksCluster())("on Knative", () => {
       );
       expect(spec.template).toMatchObject({
         metadata: {
-          annotations: { "autoscaling.knative.dev/min-scale": "0", "autoscaling.knative.dev/max-scale": "5" },
+          annotations: {
+            "autoscaling.knative.dev/min-scale": "0",
+            "autoscaling.knative.dev/max-scale": "5",
+            "serving.knative.dev/progress-deadline": "300s",
+          },
         },
         spec: {
           containerConcurrency: 20,
@@ -153,6 +161,35 @@ describe.skipIf(lacksCluster())("on Knative", () => {
       await next.close();
     });
 
+    test("takes calls after a restart though the API server is away, if it is served", async () => {
+      const kubeconfig = kube.kubeconfigOf(kube.token, `https://${await nowhere()}`);
+      const next = cluster.runner({ ...runner.settings, kubeconfig });
+      await expect(next.follow(ledgerOf([revision], [revision]))).rejects.toThrow("no answer");
+      await next.deploy(revision, artifact);
+      expect(await hello(next, revision)).toBe("hello");
+      await next.close();
+    });
+
+    test("can be rolled back to, unchanged, though the cluster's limits have been tightened", async () => {
+      const next = cluster.runner({ ...runner.settings, ready_seconds: 100 });
+      await cluster.configure("config-defaults", { "max-revision-timeout-seconds": "60" });
+      await next.deploy(revision, artifact).finally(() => cluster.configure("config-defaults", {}));
+      expect(await hello(next, revision)).toBe("hello");
+      expect((await kube.get(place.service)).metadata.generation).toBe(1);
+      await next.close();
+    });
+
+    test("keeps its image though it is not ready for a moment", async () => {
+      const conditions = [{ type: "Ready", status: "False", message: "Container failed with: OOM" }];
+      const imageOf = async () => (await kube.get(place.service)).spec.template.spec.containers[0].image;
+      const image = await imageOf();
+      await kube.merge(`${place.service}/status`, { status: { conditions } });
+      const next = cluster.runner({ ...runner.settings, repository: `${await nowhere()}/gone` });
+      await next.deploy(revision, artifact);
+      expect([await imageOf(), await hello(next, revision)]).toEqual([image, "hello"]);
+      await next.close();
+    });
+
     test("gets a pull secret that has been renewed, with no deploy", async () => {
       const { auths } = JSON.parse(readFileSync(cluster.registry.authFile, "utf8"));
       const renewed = { auths: { ...auths, "more.example": { auth: "YTpi" } } };
@@ -170,7 +207,7 @@ describe.skipIf(lacksCluster())("on Knative", () => {
     });
 
     test("is called over TLS only if the certificate is trusted and has the Service's name", async () => {
-      const host = new URL((await kube.get(place.service)).status.url).hostname;
+      const host = new URL((await kube.get(place.service)).status.url).hostname.replace(".cluster.local", "");
       const keys = selfSigned(scratch(), `DNS:${host}`);
       const ingress = await startIngress(cluster.controller, keys);
       const through = async (more) => {
@@ -206,16 +243,62 @@ describe.skipIf(lacksCluster())("on Knative", () => {
       expect(await hello(runner, revision)).toBe("hello");
     });
 
-    test("takes its namespace with it if it is the last, among any number of others, and can then come again", async () => {
-      const { uid } = (await kube.get(place.namespace)).metadata;
+    test("is removed only if the server is sure that it does not keep it", async () => {
       await times(200, (i) => runner.undeploy({ ...revision, id: String(i).padStart(20, "0") }));
-      expect((await kube.get(place.namespace)).status.phase).toBe("Active");
+      // The last is kept by the time that its turn comes.
+      const answers = [[], [revision]];
+      const overtaken = { servedBy: () => [], keptBy: async () => answers.shift() };
+      for (const ledger of [
+        ledgerOf([], undefined),
+        ledgerOf([], [revision]),
+        ledgerOf([revision], []),
+        overtaken,
+      ])
+        await runner.follow(ledger);
+      await runner.follow(ledgerOf([], undefined));
+      expect([answers, await hello(runner, revision)]).toEqual([[], "hello"]);
+    });
+
+    test("leaves its namespace and that one's policy until its last pod has ended, and can then come again", async () => {
+      const { uid, name: namespace } = (await kube.get(place.namespace)).metadata;
+      const counted = async () =>
+        (await kube.get(`${place.namespace}/resourcequotas/loams`)).status.used.pods;
+      const metadata = { name: "draining", namespace };
+      const spec = {
+        nodeName: "stand-in",
+        terminationGracePeriodSeconds: 400,
+        containers: [{ name: "app", image: "x" }],
+      };
+      await kube.apply({ apiVersion: "v1", kind: "Pod", metadata, spec });
+      await kube.send("DELETE", `${place.namespace}/pods/draining`);
       await runner.undeploy(revision);
       expect([await exists(place.service), await exists(place.policy)]).toEqual([false, false]);
+      await expect.poll(counted).toBe("1");
+      await runner.follow(ledgerOf([], []));
+      expect((await kube.get(place.namespace)).status.phase).toBe("Active");
+      expect(await exists(`${place.policies}/loams`)).toBe(true);
+
+      await kube.send("DELETE", `${place.namespace}/pods/draining?gracePeriodSeconds=0`);
+      await expect.poll(counted).toBe("0");
+      await runner.follow(ledgerOf([], []));
+      await runner.follow(ledgerOf([], undefined));
       await runner.deploy(revision, artifact);
       expect((await kube.get(place.namespace)).metadata.uid).not.toBe(uid);
       expect(await hello(runner, revision)).toBe("hello");
     });
+  });
+
+  test("the runner's health names each thing that is missing, and a deploy needs the ingress", async () => {
+    const runner = cluster.runner({
+      ...{ ingress: `http://${await nowhere()}`, repository: `${await nowhere()}/gone` },
+      ...{ runtime_class: "absent", ingress_namespace: "elsewhere" },
+    });
+    const { healthy, detail } = await runner.health();
+    expect(healthy).toBe(false);
+    for (const key of ["ingress_namespace", "ingress", "repository", "runtime_class"])
+      expect(detail).toMatch(new RegExp(`knative\\.${key}\\b`));
+    await expect(runner.deploy(...(await built()))).rejects.toThrow("ingress could not be reached");
+    await runner.close();
   });
 
   describe("a deploy", () => {
@@ -327,22 +410,31 @@ describe.skipIf(lacksCluster())("on Knative", () => {
       expect([faults, await hello(runner, pair[0])]).toEqual([[], "hello"]);
     });
 
-    test("keeps min_instances only while its revision is served, and waits for the pods of a rollback", async () => {
-      const runner = cluster.runner();
+    test("keeps min_instances only while its revision is served, and starts no old code to let them go", async () => {
+      const runner = cluster.runner({ quota: { min_instances_per_org: 1 } });
       const pair = await built({ knative: { min_instances: 1 } });
       const { service, pods } = runner.placeOf(pair[0]);
-      const idlePods = () => cluster.controller.scaleDown().then(async () => (await kube.list(pods)).length);
+      const podsNow = async () => (await kube.list(pods)).map((it) => it.metadata.name);
+      const minimum = async () => cluster.controller.minimumOf(await kube.get(service));
       await runner.deploy(...pair);
-      expect(await idlePods()).toBe(1);
+      const first = await podsNow();
+      await expect(runner.deploy(...(await built({ knative: { min_instances: 1 } })))).rejects.toThrow(
+        "an org may keep 1 pods always on",
+      );
 
       runner.retire(pair[0]);
-      await expect
-        .poll(async () => (await kube.get(service)).status.latestReadyRevisionName)
-        .toMatch(/-00002$/);
-      expect(await idlePods()).toBe(0);
+      await expect.poll(minimum).toBe(0);
+      expect(await podsNow()).toEqual(first);
+      await cluster.controller.scaleDown();
+      expect(await podsNow()).toEqual([]);
       await runner.deploy(...pair);
-      expect((await kube.get(service)).status.latestReadyRevisionName).toMatch(/-00003$/);
-      expect(await idlePods()).toBe(1);
+      await expect.poll(minimum).toBe(1);
+      await expect.poll(podsNow).toHaveLength(1);
+
+      // As when the server died before it could retire it.
+      await runner.follow(ledgerOf([], [pair[0]]));
+      await expect.poll(minimum).toBe(0);
+      expect((await kube.get(service)).metadata.generation).toBe(1);
     });
   });
 
@@ -372,16 +464,50 @@ describe.skipIf(lacksCluster())("on Knative", () => {
       expect(services.map((it) => it.metadata.generation)).toEqual([1, 1, 1]);
 
       await server.cli("delete", "--project", "moves");
-      const namespace = `/api/v1/namespaces/${services[0].metadata.namespace}`;
-      await expect
-        .poll(() =>
-          kube.get(namespace).then(
-            (it) => it.status.phase,
-            () => "gone",
-          ),
-        )
-        .not.toBe("Active");
-      expect(await servicesOf("moves")).toEqual([]);
+      await expect.poll(() => servicesOf("moves")).toEqual([]);
+    });
+
+    test("a suspended org keeps no pods and reaches nothing, until it is resumed", async () => {
+      const keys = { knative: { min_instances: 1 }, network: { allow: ["*:443"] } };
+      await server.deploy(project("paused", { app: onKnative("", keys) }));
+      const [service] = await servicesOf("paused");
+      const { name, namespace } = service.metadata;
+      const policy = `/apis/networking.k8s.io/v1/namespaces/${namespace}/networkpolicies/${name}`;
+      for (const [verb, count] of [
+        ["suspend", 0],
+        ["resume", 1],
+      ]) {
+        await server.cli("org", verb, "default");
+        expect(await egressAt(policy)).toHaveLength(count);
+        await expect.poll(() => cluster.controller.minimumOf(service)).toBe(count);
+      }
+    });
+
+    test("what a killed deploy left is removed at the next start, but nothing of a damaged deployment", async () => {
+      const first = await serve(cluster.serving());
+      await first.deploy(project("damaged", { app: onKnative("one") }));
+      await first.deploy(project("killed", { app: onKnative("one") }));
+      const [{ metadata }] = await servicesOf("killed");
+      const { promise, resolve } = Promise.withResolvers();
+      cluster.controller.paused = promise;
+      const cut = first.attempt("deploy", project("killed", { app: onKnative("two") }));
+      await expect.poll(() => servicesOf("killed")).toHaveLength(2);
+      // This has the org swept, while the deploy has no row yet.
+      await first.cli("org", "resume", "default");
+      expect(await servicesOf("killed")).toHaveLength(2);
+      process.kill(first.pid, "SIGKILL");
+      await Promise.all([cut, first.ended]);
+      resolve();
+      const database = new DatabaseSync(join(first.data, "loams.sqlite"));
+      database.exec("update deployments set snapshot = '{}' where project = 'damaged'");
+      database.close();
+
+      const next = await serve({ ...cluster.serving(), data: first.data });
+      // Projects are swept in the order of their names.
+      await expect.poll(() => servicesOf("killed")).toMatchObject([{ metadata: { uid: metadata.uid } }]);
+      expect(await servicesOf("damaged")).toHaveLength(1);
+      expect((await get(`${next.url}/fn-dev/killed/app`)).text).toBe("one");
+      await next.stop();
     });
 
     test("each version keeps its own NetworkPolicy, which follows the org's egress policy, also across a restart", async () => {
@@ -423,7 +549,7 @@ describe.skipIf(lacksCluster())("on Knative", () => {
       const { json } = await get(`${new URL(app).origin}/x`, { headers });
       expect(json.headers).toMatchObject({ host: headers.host, "x-forwarded-proto": "http" });
       const atIngress = cluster.ingress.heads.at(-1);
-      expect(atIngress.host).toMatch(/^app-\w+\.loams-steer-\w+\.svc\.cluster\.local$/);
+      expect(atIngress.host).toMatch(/^app-\w+\.loams-steer-\w+\.svc$/);
       expect(Object.keys(atIngress).filter((name) => /^(?:k|x-envoy)/.test(name))).toEqual([
         "k-original-host",
       ]);

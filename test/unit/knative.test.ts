@@ -6,9 +6,11 @@ import { describe, expect, test } from "vitest";
 import { mayBePrivate } from "../../model/host-rules.ts";
 import { loadKubeconfig } from "../../runners/knative/kubeconfig.ts";
 import { isProjectNamespace, namespaceOf, serviceNameOf } from "../../runners/knative/names.ts";
+import { PodLogs } from "../../runners/knative/pod-logs.ts";
 import { verdictOn } from "../../runners/knative/readiness.ts";
 import { refusalsOf } from "../../runners/knative/refusals.ts";
 import { addressRules, grantedServices, serviceRule } from "../../runners/knative/resources/egress.ts";
+import { lacksOfRoom } from "../../runners/knative/room.ts";
 import { ClusterSettings } from "../../runners/knative/settings.ts";
 import { readPullSecret } from "../../runners/knative/survey.ts";
 import { loadConfig } from "../../server/config.ts";
@@ -161,8 +163,7 @@ test.each([
 test.each([
   [{ knative: { concurrency: 11 } }, { "container-concurrency-max-limit": "10" }, /limit of 10/],
   [{ knative: { max_instances: 4 } }, { "max-scale-limit": "3" }, /max-scale-limit of 3/],
-  [{ knative: { min_instances: 101 } }, {}, /quota holds 100 pods/],
-  [{ limits: { wall_ms: 1, memory_mb: 65_536 } }, {}, /quota holds 0 pods/],
+  [{ knative: { min_instances: 1 } }, { "app.kubernetes.io/version": "1.20.3" }, /needs Knative 1\.21/],
   [{ vars: { BIG: "é".repeat(300_000) } }, {}, /512 KiB/],
   [{ network: { allow: ["db.data.svc"] } }, {}, /needs its port/],
   [{}, { "kubernetes.podspec-volumes-emptydir": "Disabled" }, /podspec-volumes-emptydir is off/],
@@ -175,6 +176,51 @@ test.each([
   };
   const flags = { "kubernetes.podspec-runtimeclassname": "Enabled", ...config };
   expect([...refusalsOf(revision, SETTINGS, flags)]).toEqual([expect.stringMatching(refusal)]);
+});
+
+describe("room for pods that are always on", () => {
+  const on = (min_instances, more) => ({
+    ...{ project: "shop", environment: "production", function: "web" },
+    ...{ knative: { min_instances }, limits: { memory_mb: 448 }, ...more },
+  });
+  const quota = { pods: 10, memory_mb: 8192, min_instances_per_org: 12 };
+
+  test.each([
+    ["alone", on(11), [], [/holds 10 pods/]],
+    ["for one large pod", on(0, { limits: { memory_mb: 8192 } }), [], [/holds 0 pods/]],
+    ["beside the outgoing version", on(6), [on(5)], [/holds 5 pods of this size beside the 5/]],
+    [
+      "beside the other environment's memory",
+      on(2),
+      [on(1, { environment: "development", limits: { memory_mb: 7600 } })],
+      [/holds 1 pods/],
+    ],
+    ["beside another project", on(5), [on(8, { project: "blog" })], [/org may keep 12 .* keep 8/]],
+    ["in an org at its cap, in place of another", on(4), [on(4), on(8, { project: "blog" })], []],
+    ["in an org over its cap, with no minimum", on(0), [on(20, { project: "blog" })], []],
+  ])("%s", (_where, revision, others, lacks) => {
+    expect([...lacksOfRoom(revision, others, { quota })]).toEqual(
+      lacks.map((it) => expect.stringMatching(it)),
+    );
+  });
+});
+
+test("one org's pods leave room for another's logs to be read", async () => {
+  const podOf = (org, name) => ({
+    metadata: {
+      name,
+      namespace: namespaceOf("i", { org, project: "shop" }),
+      labels: { "loams.dev/org": org, "loams.dev/namespace": "shop", "loams.dev/environment": "production" },
+    },
+    status: { containerStatuses: [{ name: "app", containerID: "1", restartCount: 0 }] },
+  });
+  const items = [...Array.from({ length: 1200 }, (_, i) => podOf("big", `p${i}`)), podOf("small", "last")];
+  const asked = [];
+  const api = { get: async () => ({ items }), stream: (path) => new Promise(() => asked.push(path)) };
+  void new PodLogs(api, "i", () => {}).run(new AbortController().signal);
+  await expect.poll(() => asked.at(-1)).toBe("/api/v1/pods");
+  expect(asked.at(-2)).toMatch(/\/last\/log$/);
+  expect(asked.length).toBeLessThan(1000);
 });
 
 describe("the [knative] table", () => {

@@ -67,6 +67,16 @@ export class Images {
     }
   }
 
+  /** Any answer will do: rights are for a project's repository, so only a push can try them. */
+  async reachRegistry(signal: AbortSignal): Promise<void> {
+    const { transport } = this.#registries;
+    const url = new URL("/v2/", transport.originOf(this.#prefix.host));
+    const answer = await transport
+      .send({ method: "GET", url }, signal)
+      .catch(during("The registry of knative.repository can't be reached"));
+    await answer.body.dump();
+  }
+
   /** Every namespace has the same pull secret, so the registry would not refuse another org's image. */
   #admit(image: string, org: string): string {
     if (!isAnotherOrgs(parseReference(image) ?? refuseName(image), this.#prefix, org)) return image;

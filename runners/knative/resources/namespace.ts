@@ -27,6 +27,10 @@ export function policiesPath(namespace: string): string {
   return `${NETWORKING}/namespaces/${namespace}/networkpolicies`;
 }
 
+export function quotaPath(namespace: string): string {
+  return `${namespacePath(namespace)}/resourcequotas/${NAME}`;
+}
+
 export function namespaceFor({ installation }: ClusterSettings, owner: Owner): Placed {
   const name = namespaceOf(installation, owner);
   const metadata = { name, labels: ownerLabels(installation, owner) };
@@ -78,7 +82,7 @@ export function fixturesFor(
   };
   const fixtures: Placed[] = [
     [`${policiesPath(namespace)}/${NAME}`, denial],
-    [`${namespacePath(namespace)}/resourcequotas/${NAME}`, resourceQuota],
+    [quotaPath(namespace), resourceQuota],
     [`${namespacePath(namespace)}/limitranges/${NAME}`, limitRange],
   ];
   if (pullSecret === undefined) return fixtures;

@@ -22,6 +22,7 @@ import {
 import type { ClusterSettings } from "../settings.ts";
 
 export const MIN_SCALE = "autoscaling.knative.dev/min-scale";
+export const PROGRESS_DEADLINE = "serving.knative.dev/progress-deadline";
 
 const LABEL_LENGTH = 63;
 
@@ -29,6 +30,8 @@ export interface Build {
   image: string;
   app: App | undefined;
   attempt: string;
+  /** How long Knative waits for a pod, such as "300s". */
+  deadline: string;
 }
 
 export function serviceFor(settings: ClusterSettings, revision: Revision, build: Build): Service {
@@ -47,6 +50,7 @@ export function serviceFor(settings: ClusterSettings, revision: Revision, build:
   const annotations = {
     [ANNOTATION.version]: revision.version,
     [ANNOTATION.attempt]: build.attempt,
+    [PROGRESS_DEADLINE]: build.deadline,
     [MIN_SCALE]: String(min_instances),
     ...(max_instances !== undefined && { "autoscaling.knative.dev/max-scale": String(max_instances) }),
     // A cluster may start revisions with no pod, and would then call one ready whose code does not load.

@@ -29,7 +29,7 @@ export async function startCluster() {
   };
   const configure = (name, data) => core("ConfigMap", { name, namespace: "knative-serving" }, { data });
 
-  await core("Namespace", { name: "knative-serving" });
+  for (const name of ["knative-serving", "kourier-system"]) await core("Namespace", { name });
   for (const name of ["config-defaults", "config-autoscaler"]) await configure(name, {});
   await configure("config-features", FEATURES);
   await kube.apply({
@@ -72,7 +72,7 @@ export async function startCluster() {
       const logs = [];
       const images = new Images({ ...imageOptionsOf(settings), env: registry.env });
       const runner = new KnativeRunner({
-        ...{ settings, images, egressOf: () => ["*"] },
+        ...{ settings, images, egressOf: () => ["*"], isSuspended: () => false },
         kubeconfig: loadKubeconfig(settings.kubeconfig),
         ingressCa: settings.ingress_ca && readFileSync(settings.ingress_ca),
         log: (_source, entry) => logs.push(entry.message),

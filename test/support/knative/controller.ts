@@ -3,16 +3,30 @@ import { pathOf } from "./kubernetes.ts";
 
 export const SERVICES = "/apis/serving.knative.dev/v1/services";
 
+const REVISIONS = "/apis/serving.knative.dev/v1/revisions";
+
 const hostOf = ({ name, namespace }) => `${name}.${namespace}.svc.cluster.local`;
+const minScaleOf = ({ annotations }) => Number(annotations["autoscaling.knative.dev/min-scale"]);
 
 export async function startController(kube, node) {
   /** By host: the generation last seen, the revision that is routed to, and all revisions. */
   const services = new Map();
   let pods = 0;
+  /** Revisions are written in order, since a Service that comes again uses their names again. */
+  let writing = Promise.resolve();
+  const write = (change) => {
+    writing = writing.then(change).catch(() => {});
+    return writing;
+  };
   const controller = {
     /** While this is pending, no change of a Service is looked at. */
     paused: undefined,
-    routeTo: (host) => services.get(host)?.routed,
+    /** A cluster-local route also answers to its name without the cluster's domain, and without `.svc`. */
+    routeTo: (host) =>
+      ["", ".cluster.local", ".svc.cluster.local"].map((rest) => services.get(host + rest)).find(Boolean)
+        ?.routed,
+    /** The minimum that the autoscaler has for a Service. */
+    minimumOf: ({ metadata }) => services.get(hostOf(metadata))?.routed?.minScale,
     /** What idleness leads to. */
     async scaleDown() {
       const revisions = [...services.values()].flatMap((it) => it.revisions);
@@ -25,7 +39,7 @@ export async function startController(kube, node) {
     const revision = {
       name: `${name}-${String(generation).padStart(5, "0")}`,
       protocol: spec.containers[0].ports[0].name,
-      minScale: Number(template.metadata.annotations["autoscaling.knative.dev/min-scale"]),
+      minScale: minScaleOf(template.metadata),
       /** Starts a pod unless there is one. */
       async activate() {
         revision.pod ??= node.startPod(
@@ -39,6 +53,10 @@ export async function startController(kube, node) {
         revision.pod = undefined;
         await (await pod?.catch(() => {}))?.delete();
       },
+    };
+    revision.object = {
+      ...{ apiVersion: "serving.knative.dev/v1", kind: "Revision", spec: template.spec },
+      metadata: { ...template.metadata, namespace, name: revision.name },
     };
     return revision;
   }
@@ -62,6 +80,9 @@ export async function startController(kube, node) {
       if (state.generation !== generation || state.isDeleted) return undefined;
       return kube.merge(`${pathOf(service)}/status`, { status: fields }).catch(() => {});
     };
+    await write(async () => {
+      revision.uid = (await kube.apply(revision.object)).metadata.uid;
+    });
     await report("Unknown");
     if (state.isDeleted) return;
     const { port, exit, refusal } = await revision.activate().catch((error) => ({ refusal: error.message }));
@@ -75,17 +96,30 @@ export async function startController(kube, node) {
     if (!port || state.generation !== generation) return;
     const earlier = state.revisions.splice(0, state.revisions.indexOf(revision));
     state.routed = revision;
-    await Promise.all(earlier.map((it) => it.stop()));
+    await Promise.all(earlier.map(collect));
     await report("True");
   }
 
+  function collect(revision) {
+    void write(() => kube.send("DELETE", pathOf(revision.object)));
+    return revision.stop();
+  }
+
+  // As since Knative 1.21, a Revision's own annotation reaches its autoscaler and restarts nothing.
+  await kube.watch(REVISIONS, ({ type, object: { metadata } }) => {
+    const state = [...services.values()].find((it) => it.revisions.some(({ uid }) => uid === metadata.uid));
+    if (type !== "MODIFIED" || !state) return;
+    const revision = state.revisions.find(({ uid }) => uid === metadata.uid);
+    revision.minScale = minScaleOf(metadata);
+    if (revision.minScale > 0 && revision === state.routed) revision.activate().catch(() => {});
+  });
   await kube.watch(SERVICES, ({ type, object }) => {
     const host = hostOf(object.metadata);
     const state = services.get(host) ?? { revisions: [] };
     services.set(host, state);
     if (type === "DELETED") {
       state.isDeleted = services.delete(host);
-      for (const revision of state.revisions) void revision.stop();
+      for (const revision of state.revisions) void collect(revision);
     } else if (state.generation !== object.metadata.generation) {
       state.generation = object.metadata.generation;
       void reconcile(object, state);

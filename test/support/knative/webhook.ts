@@ -17,7 +17,7 @@ const FLAG_OF_FIELD = {
 
 export const CONFIG_MAPS = "/api/v1/namespaces/knative-serving/configmaps";
 
-function* refusalsOf({ metadata, spec: { template } }, features) {
+function* refusalsOf({ metadata, spec: { template } }, features, mostSeconds) {
   const { spec } = template;
   const isOff = (flag) => features[`kubernetes.${flag}`] !== "enabled";
   const barred = (field) => `must not set the field(s): spec.template.spec.${field}`;
@@ -25,7 +25,8 @@ function* refusalsOf({ metadata, spec: { template } }, features) {
   for (const [field, flag] of Object.entries(FLAG_OF_FIELD))
     if (spec[field] !== undefined && isOff(`podspec-${flag}`)) yield barred(field);
   if (spec.automountServiceAccountToken) yield barred("automountServiceAccountToken");
-  if (spec.timeoutSeconds > 600) yield `expected 0 <= ${spec.timeoutSeconds} <= 600: timeoutSeconds`;
+  if (spec.timeoutSeconds > mostSeconds)
+    yield `expected 0 <= ${spec.timeoutSeconds} <= ${mostSeconds}: timeoutSeconds`;
   if (spec.containerConcurrency > 1000) yield "expected at most 1000: containerConcurrency";
   const [min, max] = ["min", "max"].map((it) =>
     Number(template.metadata?.annotations?.[`autoscaling.knative.dev/${it}-scale`]),
@@ -60,7 +61,10 @@ export async function startWebhook(kube) {
   const host = await secureUpstream(kube, async (request, response) => {
     const { apiVersion, kind, request: asked } = await json(request);
     const { data } = await kube.get(`${CONFIG_MAPS}/config-features`);
-    const refusals = [...refusalsOf(asked.object, data ?? {})];
+    const defaults = await kube.get(`${CONFIG_MAPS}/config-defaults`);
+    // It goes by its own 600 where the ConfigMap gives more, as one that has not yet seen the change.
+    const seconds = Math.min(600, defaults.data?.["max-revision-timeout-seconds"] ?? 600);
+    const refusals = [...refusalsOf(asked.object, data ?? {}, seconds)];
     const status = { code: 400, message: `validation failed: ${refusals.join("\n")}` };
     response.setHeader("content-type", "application/json");
     response.end(
