@@ -31,6 +31,8 @@ export const INSTANCE_PATHS = {
   code: "code",
   door: "door/door.sock",
   listener: "listener/http.sock",
+  /** Only the bridge has this one. */
+  orders: "listener/orders.sock",
   config: "config",
 } as const;
 
@@ -50,11 +52,16 @@ export interface BridgeConfig {
   cwd: string;
   env: Record<string, string>;
   port: number;
+  /** Whether the command is the starter of a Node app, which takes the node's connections itself. */
+  hasShortcut: boolean;
   /** What the app may reach, and on which ports. Null where it has the machine's own network. */
   egress: { allow: string[]; ports: number[] } | null;
 }
 
-/** A connection to the bridge that starts with one of these bytes is for the bridge. Any other is for the app. */
+/** Names the descriptor on which a Node app's starter finds the instance's listener. */
+export const LISTENER_FD_ENV = "LOAMS_LISTENER_FD";
+
+/** Each connection to the bridge's `orders` carries one of these bytes. */
 export const BRIDGE_ORDER = {
   /** Answered with a byte when the app has been free to take a connection. The first one starts it. */
   probe: 0,

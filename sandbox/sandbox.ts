@@ -1,6 +1,6 @@
 import type { ChildProcess } from "node:child_process";
 import { lstat, rename, rm, rmdir } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import type { Readable } from "node:stream";
 import { INSTANCE_PATHS } from "../model/instance-protocol.ts";
 import type { Scope } from "./cgroups.ts";
@@ -59,15 +59,19 @@ export class Sandbox {
   }
 
   /**
-   * Moves the socket that the program listens on out of its reach, so that it can't later be
-   * swapped for a link to another one, and takes away the program's only writable folder.
+   * Moves the sockets that the program listens on out of its reach, so that one can't later be
+   * swapped for a link to another, and takes away the program's only writable folder on the host.
    */
-  async claimListener(): Promise<string> {
-    const inside = join(this.#folder, WORKING_FOLDER, INSTANCE_PATHS.listener);
-    const claimed = join(this.#folder, "http.sock");
-    await rename(inside, claimed);
-    if (!(await lstat(claimed)).isSocket()) throw new Error("its listener is not a socket");
-    await rmdir(dirname(inside));
+  async claimListeners(...paths: string[]): Promise<string[]> {
+    const working = join(this.#folder, WORKING_FOLDER);
+    const claim = async (path: string): Promise<string> => {
+      const claimed = join(this.#folder, basename(path));
+      await rename(join(working, path), claimed);
+      if (!(await lstat(claimed)).isSocket()) throw new Error("its listener is not a socket");
+      return claimed;
+    };
+    const claimed = await Promise.all(paths.map(claim));
+    await rmdir(join(working, dirname(INSTANCE_PATHS.listener)));
     return claimed;
   }
 

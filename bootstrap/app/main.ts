@@ -3,7 +3,9 @@ import cluster from "node:cluster";
 import { once } from "node:events";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { loadApp } from "./load.ts";
+import { LISTENER_FD_ENV } from "../../model/instance-protocol.ts";
+import { listeningOn, loadApp } from "./load.ts";
+import { takeShortcut } from "./shortcut.ts";
 
 /** Many apps are exported at once, and listen when they have reached their database. */
 const LATE_LISTEN_MS = 10_000;
@@ -14,6 +16,9 @@ if (process.pid === 1)
 
 const [mode, entry = ""] = process.argv.slice(2);
 const port = Number(process.env.PORT);
+const fd = process.env[LISTENER_FD_ENV];
+delete process.env[LISTENER_FD_ENV];
+if (fd) takeShortcut(Number(fd), port, listeningOn(port));
 const { listening, exported } = await loadApp(resolve(entry), port);
 
 if (exported) {

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { connect, type Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { PatientSocket } from "../../model/patient-socket.ts";
+import { joinPort } from "./join.ts";
 
 const HINT_AFTER_MS = 2000;
 const DYING_MS = 100;
@@ -43,16 +43,8 @@ export class AppPort {
     (await this.#connect()).destroy();
   }
 
-  /** When the app has ended a connection it is over, though an upload may still be on its way. */
-  join(node: Socket, first: Buffer): void {
-    const app = new PatientSocket().setNoDelay().connect(this.#port, this.#host);
-    const finish = (): void => {
-      app.destroy();
-      node.destroySoon();
-    };
-    app.on("error", finish).once("end", finish).write(first);
-    node.once("close", () => app.destroy());
-    node.pipe(app).pipe(node);
+  join(node: Socket): void {
+    joinPort(node, this.#port, this.#host);
   }
 
   async #connect(): Promise<Socket> {

@@ -1,29 +1,40 @@
 /**
- * The first program in an app's sandbox. It starts the app, and joins the sandbox's own network to the node's two
+ * The first program in an app's sandbox. It starts the app, and joins the sandbox's own network to the node's
  * unix sockets. The app could do all of this itself, so the node trusts none of it.
  */
-import { spawn } from "node:child_process";
+import { type StdioOptions, spawn } from "node:child_process";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { systemCodeOf } from "../../model/errors.ts";
-import { BRIDGE_ORDER, type BridgeConfig, INSTANCE_PATHS, LISTENING } from "../../model/instance-protocol.ts";
+import {
+  BRIDGE_ORDER,
+  type BridgeConfig,
+  INSTANCE_PATHS,
+  LISTENER_FD_ENV,
+  LISTENING,
+} from "../../model/instance-protocol.ts";
 import { AppPort } from "./app-port.ts";
 import { openWayOut } from "./way-out.ts";
 
-const { command, cwd, env, port, egress }: BridgeConfig = JSON.parse(
+const { command, cwd, env, port, hasShortcut, egress }: BridgeConfig = JSON.parse(
   readFileSync(INSTANCE_PATHS.config, "utf8"),
 );
 const isInOwnNamespace = egress !== null && process.pid <= 2;
 const appPort = new AppPort(port);
+const listener = createServer({ allowHalfOpen: true }, (node) => appPort.join(node));
 let isTerminating = false;
 let ready: Promise<void> | undefined;
 
 /** Not before the first probe, by when the node has taken away the one folder that leads to its disk. */
 function start(): Promise<void> {
   const [program = "", ...args] = command;
-  spawn(program, args, { cwd, env, stdio: ["ignore", "inherit", "inherit"] })
+  const stdio: StdioOptions = ["ignore", "inherit", "inherit"];
+  // Node has no other way to tell a server's descriptor.
+  if (hasShortcut) env[LISTENER_FD_ENV] = String(stdio.push(Reflect.get(listener, "_handle").fd) - 1);
+  spawn(program, args, { cwd, env, stdio })
     .on("exit", async (status, signal) => {
       // A wrapper such as `npm start` may go before the app that it started has tidied up.
       while (isTerminating && isInOwnNamespace && signalOthers(0)) await sleep(20);
@@ -37,6 +48,7 @@ function start(): Promise<void> {
       console.error(`${JSON.stringify(program)} can't be run (${systemCodeOf(error)}): ${advice}`);
       process.exit(127);
     });
+  if (hasShortcut) listener.close();
   return appPort.opened(egress?.ports);
 }
 
@@ -64,12 +76,13 @@ async function answerProbe(node: Socket): Promise<void> {
 
 if (egress) await openWayOut(egress);
 
-createServer({ allowHalfOpen: true }, (node) => {
+const orders = createServer((node) => {
   const hangUp = (): void => void node.destroy();
-  node.on("error", hangUp).once("end", hangUp);
-  node.once("data", (first: Buffer) => {
-    if (first[0] === BRIDGE_ORDER.probe) answerProbe(node).catch(hangUp);
-    else if (first[0] === BRIDGE_ORDER.terminate) terminate();
-    else appPort.join(node.off("end", hangUp), first);
+  node.on("error", hangUp).once("data", ([order]: Buffer) => {
+    if (order === BRIDGE_ORDER.probe) answerProbe(node).catch(hangUp);
+    else terminate();
   });
-}).listen({ path: INSTANCE_PATHS.listener, backlog: 4096 }, () => console.log(`${LISTENING}}`));
+});
+listener.listen({ path: INSTANCE_PATHS.listener, backlog: 4096 });
+await once(orders.listen(INSTANCE_PATHS.orders), "listening");
+console.log(`${LISTENING}}`);

@@ -64,7 +64,7 @@ export async function boot(spec: BootSpec): Promise<Booted> {
   }, LOOK_EVERY_MS);
 
   const answering = output.listening.then(async () => {
-    const line = spec.engine.lineTo(await sandbox.claimListener(), spec.code);
+    const line = await spec.engine.lineTo(sandbox, spec.code);
     void sandbox.exited.then(() => line.close());
     await Promise.all([line.probe(), rm(configPath)]);
     return line;

@@ -3,6 +3,7 @@ import type { FairShare } from "../../model/fair-share.ts";
 import type { LogEntry, Logger } from "../../model/log.ts";
 import type { Revision } from "../../model/revision.ts";
 import type { FinishedSandbox } from "../../model/usage.ts";
+import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { Isolation, Sandboxes, SandboxSpec } from "../../sandbox/sandboxes.ts";
 import type { Protocol } from "../runner.ts";
 import type { Line } from "./line.ts";
@@ -33,7 +34,8 @@ export interface Engine {
   refusalOf?(index: ArtifactIndex): Promise<string | undefined>;
   unpack(revision: Revision, artifact: Artifact): Promise<Code>;
   launch(revision: Revision, code: Code): Launch | Promise<Launch>;
-  lineTo(socketPath: string, code: Code): Line;
+  /** For a sandbox that has said that it listens. */
+  lineTo(sandbox: Sandbox, code: Code): Promise<Line>;
   /** For a program that has no bundle to find a failure in: what its author should see of its last output. */
   lastWords?(complaint: string, code: Code): string;
   /** A line on stderr without what concerns only the engine's insides. Empty if that is all of it. */

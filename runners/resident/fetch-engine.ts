@@ -1,6 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { BOOTSTRAP } from "../../model/instance-protocol.ts";
+import { BOOTSTRAP, INSTANCE_PATHS } from "../../model/instance-protocol.ts";
 import { LIMITS } from "../../model/limits.ts";
 import { codeFolder } from "./code.ts";
 import type { Engine, ResidentHost } from "./engine.ts";
@@ -19,6 +19,9 @@ export function forFetch({
         fill: (folder) =>
           Promise.all(artifact.files.entries().map(([name, bytes]) => writeFile(join(folder, name), bytes))),
       }),
-    lineTo: lineToBootstrap,
+    async lineTo(sandbox) {
+      const [path = ""] = await sandbox.claimListeners(INSTANCE_PATHS.listener);
+      return lineToBootstrap(path);
+    },
   };
 }

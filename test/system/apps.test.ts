@@ -74,6 +74,10 @@ describe.skipIf(lacks("apps"))("on the supervisor", () => {
         'import Fastify from "fastify"; import { Word } from "./word"; export const app = Fastify().get("/", async () => Word.Hi);',
       "main.ts": `import { createServer } from "http";
         if (require.main === module) createServer((_, response) => response.end("main")).listen(process.env.PORT);`,
+      "cluster.cjs": `const cluster = require("cluster");
+        if (cluster.isPrimary) cluster.fork(); else require("http").createServer((_, response) => response.end("worker")).listen(process.env.PORT);`,
+      "peer.cjs":
+        'require("express")().get("/", (request, response) => response.send(request.ip)).listen(process.env.PORT);',
       "word.ts": 'export enum Word { Hi = "fastify" }',
       "late.cjs": `let state = "early"; const app = require("express")().get("/", (_, response) => response.send(state));
         setTimeout(() => { state = "late"; app.listen(process.env.PORT); }, 300); module.exports = app;`,
@@ -84,11 +88,13 @@ describe.skipIf(lacks("apps"))("on the supervisor", () => {
       fastify: "fastify.ts",
       late: "late.cjs",
       main: "main.ts",
+      cluster: "cluster.cjs",
+      peer: "peer.cjs",
     };
     const functions = Object.fromEntries(Object.entries(entries).map(([name, entry]) => [name, { entry }]));
     const urls = await server.deploy(appProject("kinds", functions, files));
     const texts = await Promise.all(Object.keys(entries).map(async (name) => (await get(urls[name])).text));
-    expect(texts).toEqual(["true", "koa", "fastify", "late", "main"]);
+    expect(texts).toEqual(["true", "koa", "fastify", "late", "main", "worker", "127.0.0.1"]);
   });
 
   test("a command runs in its folder with $PORT filled in, and sees app_paths", async () => {

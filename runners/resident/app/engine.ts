@@ -54,6 +54,8 @@ export function appEngine(host: ResidentHost, isolation: Isolation): Engine {
         cwd: join(isConfined ? "/" : folder, TREE_ROOT, start.cwd),
         env: { PATH: path, ...APP_ENV, ...vars, PORT: String(port) },
         port,
+        // gVisor lets no second process listen on a socket of the host.
+        hasShortcut: "entry" in start && isolation !== "runsc",
         egress: isConfined ? { allow: network.allow, ports: outbound } : null,
       };
       return {
@@ -64,7 +66,13 @@ export function appEngine(host: ResidentHost, isolation: Isolation): Engine {
         app: { folder: join(folder, TREE_ROOT), hostPaths: host.appPaths },
       };
     },
-    lineTo: (socketPath, { index }) => lineToBridge(socketPath, index.app?.protocol),
+    async lineTo(sandbox, { index }) {
+      const [calls = "", orders = ""] = await sandbox.claimListeners(
+        INSTANCE_PATHS.listener,
+        INSTANCE_PATHS.orders,
+      );
+      return lineToBridge(calls, orders, index.app?.protocol);
+    },
     forAuthor: (line) => (V8S_OWN.test(line) ? "" : line),
     lastWords: (complaint, { folder }) =>
       complaint

@@ -6,10 +6,10 @@ import { Connections } from "../../wire/connections.ts";
 import type { Line } from "../line.ts";
 
 /** An app sees a request as any reverse proxy would send it. */
-export function lineToBridge(path: string, protocol: AppProtocol | undefined): Line {
+export function lineToBridge(path: string, ordersPath: string, protocol: AppProtocol | undefined): Line {
   const connections = new Connections({ path });
   const order = (byte: number): Socket => {
-    const socket = connect(path).on("error", () => {});
+    const socket = connect(ordersPath).on("error", () => {});
     socket.write(Uint8Array.of(byte));
     return socket;
   };
