@@ -52,7 +52,8 @@ export function appEngine(host: ResidentHost, isolation: Isolation): Engine {
       const config: BridgeConfig = {
         command: commandOf(start, { node: [node, ...heapFlags(limits.memory_mb)], bootstrapFolder, port }),
         cwd: join(isConfined ? "/" : folder, TREE_ROOT, start.cwd),
-        env: { PATH: path, ...APP_ENV, ...vars, PORT: String(port) },
+        // With no zone named, Node reads every zone's file in search of one.
+        env: { PATH: path, TZ: "UTC", ...APP_ENV, ...vars, PORT: String(port) },
         port,
         // gVisor lets no second process listen on a socket of the host.
         hasShortcut: "entry" in start && isolation !== "runsc",
