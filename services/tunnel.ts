@@ -9,7 +9,7 @@ export function tunnel(upstream: Socket, request: IncomingMessage, response: Ser
     else if (upstream.writableEnded) upstream.destroy();
     else upstream.resetAndDestroy();
   };
-  upstream.on("error", () => socket.destroy());
+  upstream.on("error", () => socket.destroy()).once("close", () => socket.off("close", leave));
   if (socket.destroyed) leave();
   socket.once("close", leave);
   response.flushHeaders();
