@@ -138,10 +138,15 @@ export async function startKubernetes() {
     async watch(path, onEvent) {
       // With this etcd, a watch from "the latest version" times out.
       const { resourceVersion } = (await send("GET", path)).metadata;
-      const { body } = await open(
-        "GET",
-        `${path}?watch=true&timeoutSeconds=3600&resourceVersion=${resourceVersion}`,
-      );
+      // The API server refuses a watch until it has filled its cache for a new kind.
+      const body = await eventually(async () => {
+        const answer = await open(
+          "GET",
+          `${path}?watch=true&timeoutSeconds=3600&resourceVersion=${resourceVersion}`,
+        );
+        if (answer.statusCode !== 200) throw new Error(await answer.body.text());
+        return answer.body;
+      });
       createInterface({ input: body })
         .on("error", () => {})
         .on("line", (line) => onEvent(JSON.parse(line)));
