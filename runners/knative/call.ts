@@ -12,7 +12,7 @@ import {
   type RunnerErrorKind,
   type Settlement,
 } from "../runner.ts";
-import { forBootstrap, saysFailed } from "../wire/bootstrap.ts";
+import { failureOfHandler, forBootstrap } from "../wire/bootstrap.ts";
 import type { Connections } from "../wire/connections.ts";
 import { Exchange, type ExchangeEvents } from "../wire/exchange.ts";
 import { headersFor } from "./ingress.ts";
@@ -84,8 +84,7 @@ export class KnativeCall implements Invocation, ExchangeEvents {
         `Knative answered ${status} in the function's place; \`loams logs\` may say why`,
         { started: true },
       );
-    if (!saysFailed(status, headers, this.#id)) return undefined;
-    return new RunnerError("Artifact", "The function failed; `loams logs` says why", { started: true });
+    return failureOfHandler(status, headers, this.#id);
   }
 
   onOver(breakage: Error | undefined): void {

@@ -6,6 +6,7 @@ import type { EgressPolicy } from "../../model/host-rules.ts";
 import type { LogEntry, Logger } from "../../model/log.ts";
 import type { LogSource, Revision } from "../../model/revision.ts";
 import { Serial } from "../../model/serial.ts";
+import { refused } from "../refusal.ts";
 import {
   type Capabilities,
   type Health,
@@ -15,7 +16,6 @@ import {
   type ResponseSink,
   type Runner,
   RunnerError,
-  type RunnerErrorKind,
 } from "../runner.ts";
 import { Connections } from "../wire/connections.ts";
 import { Api, ApiError } from "./api.ts";
@@ -105,19 +105,16 @@ export class KnativeRunner implements Runner {
   }
 
   invoke(context: InvocationContext, request: InvocationRequest, sink: ResponseSink): Invocation {
-    const refuse = (kind: RunnerErrorKind, message: string): Invocation => {
-      sink.fail(new RunnerError(kind, message, { started: false }));
-      return { resume() {}, cancel() {}, settled: Promise.resolve({ started: false }) };
-    };
     const deployed = this.#deployed.get(context.revisionId);
-    if (!deployed || deployed.isLost) return refuse("NotFound", "The revision is not deployed here");
+    if (!deployed || deployed.isLost) return refused(sink, "NotFound", "The revision is not deployed here");
     if (request.isGrpc && deployed.protocol !== "h2c")
-      return refuse(
+      return refused(
+        sink,
         "Unsupported",
         'Knative carries gRPC only to an app that has protocol = "h2c" in loams.toml',
       );
     if (request.isUpgrade && deployed.protocol === "h2c")
-      return refuse("Unsupported", 'Knative carries no WebSocket to an app that has protocol = "h2c"');
+      return refused(sink, "Unsupported", 'Knative carries no WebSocket to an app that has protocol = "h2c"');
     const call = new KnativeCall(deployed, context, request, sink);
     deployed.calls.add(call);
     void call.settled.then(() => deployed.calls.delete(call));

@@ -13,6 +13,7 @@ import { Serial } from "../../model/serial.ts";
 import { FunctionLog } from "../logs/function-log.ts";
 import { SourceMaps } from "../logs/source-maps.ts";
 import { Stacks } from "../logs/stacks.ts";
+import { refused } from "../refusal.ts";
 import {
   type Capabilities,
   type Health,
@@ -89,10 +90,8 @@ export class LambdaRunner implements Runner {
   invoke(context: InvocationContext, request: InvocationRequest, sink: ResponseSink): Invocation {
     const { revisionId } = context;
     const deployed = this.#deployed.get(revisionId);
-    if (!deployed || deployed.account !== this.#host.accountOf(deployed.version.revision.org)) {
-      sink.fail(new RunnerError("NotFound", "The revision is not deployed here", { started: false }));
-      return { resume() {}, cancel() {}, settled: Promise.resolve({ started: false }) };
-    }
+    if (!deployed || deployed.account !== this.#host.accountOf(deployed.version.revision.org))
+      return refused(sink, "NotFound", "The revision is not deployed here");
     const { version } = deployed;
     const call = new LambdaCall(version, this.#host.egressOf(version.revision.org), context, request, {
       head: (...head) => sink.head(...head),

@@ -108,8 +108,7 @@ export class Call implements Invocation, ExchangeEvents {
   }
 
   failureIn(status: number, headers: HeaderLines): RunnerError | undefined {
-    if (!this.#seat?.line.saysFailed(status, headers, this.id)) return undefined;
-    return new RunnerError("Artifact", "The function failed; `loams logs` says why", { started: true });
+    return this.#seat?.line.failureIn?.(status, headers, this.id);
   }
 
   onOver(breakage: Error | undefined): void {

@@ -1,8 +1,8 @@
 /** How the node speaks with one running instance. */
 import type { HeaderLines } from "../../model/headers.ts";
 import { CALL_HEADER } from "../../model/instance-protocol.ts";
-import type { InvocationRequest } from "../runner.ts";
-import { forBootstrap, saysFailed } from "../wire/bootstrap.ts";
+import type { InvocationRequest, RunnerError } from "../runner.ts";
+import { failureOfHandler, forBootstrap } from "../wire/bootstrap.ts";
 import { Connections } from "../wire/connections.ts";
 import type { Exchange } from "../wire/exchange.ts";
 
@@ -11,8 +11,8 @@ const KEEP_ALIVE_MS = 4000;
 
 export interface Line {
   send(exchange: Exchange, request: InvocationRequest, invocationId: string): void;
-  /** Whether a response is the bootstrap's word that the function gave none. */
-  saysFailed(status: number, headers: HeaderLines, invocationId: string): boolean;
+  /** For an instance that may answer in its function's place. */
+  failureIn?(status: number, headers: HeaderLines, invocationId: string): RunnerError | undefined;
   /** Resolves when the instance has been free to answer. */
   probe(): Promise<void>;
   /** For a program that would like to tidy up. It is killed soon after in any case. */
@@ -25,7 +25,7 @@ export function lineToBootstrap(path: string): Line {
   return {
     send: (exchange, request, invocationId) =>
       exchange.send(connections, forBootstrap(request, invocationId)),
-    saysFailed,
+    failureIn: failureOfHandler,
     async probe() {
       const client = connections.take();
       try {

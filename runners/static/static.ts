@@ -2,6 +2,7 @@
 import { MIB } from "../../model/limits.ts";
 import type { Logger } from "../../model/log.ts";
 import { STATIC_RUNNER } from "../../model/static-manifest.ts";
+import { refused } from "../refusal.ts";
 import {
   type Artifact,
   type Capabilities,
@@ -47,10 +48,7 @@ export class StaticRunner implements Runner {
   invoke(context: InvocationContext, request: InvocationRequest, sink: ResponseSink): Invocation {
     const { revisionId, invocationId, deadline } = context;
     const site = this.#sites.get(revisionId);
-    if (!site) {
-      sink.fail(new RunnerError("NotFound", "The site is not deployed here", { started: false }));
-      return { resume() {}, cancel() {}, settled: Promise.resolve({ started: false }) };
-    }
+    if (!site) return refused(sink, "NotFound", "The site is not deployed here");
     const call = new Call(deadline, sink);
     this.#calls.set(call, revisionId);
     void call.settled.then(() => this.#calls.delete(call));

@@ -1,7 +1,7 @@
 /** How a call is put to the bootstrap of a `fetch` function, and how that says that the handler failed. */
 import { type HeaderLines, headerValue } from "../../model/headers.ts";
 import { CALL_HEADER, FAILED_HEADER, SCHEME_HEADER } from "../../model/instance-protocol.ts";
-import type { InvocationRequest } from "../runner.ts";
+import { type InvocationRequest, RunnerError } from "../runner.ts";
 
 /** What workerd's listener refuses in a target. A URL parser would have encoded each of them too. */
 const UNSAFE_IN_PATH = /["<>`\x7f-\xff]/g;
@@ -13,9 +13,18 @@ export function forBootstrap(request: InvocationRequest, invocationId: string): 
   return { ...request, target: withSafeBytes(request.target), headers };
 }
 
+/** The failure that a response's head stands for, if it is the bootstrap's word that the function gave none. */
+export function failureOfHandler(
+  status: number,
+  headers: HeaderLines,
+  invocationId: string,
+): RunnerError | undefined {
+  if (status !== 500 || !saysFailed(headers, invocationId)) return undefined;
+  return new RunnerError("Artifact", "The function failed; `loams logs` says why", { started: true });
+}
+
 /** workerd answers by itself, with a bare "Internal Server Error", when a handler can never finish. */
-export function saysFailed(status: number, headers: HeaderLines, invocationId: string): boolean {
-  if (status !== 500) return false;
+function saysFailed(headers: HeaderLines, invocationId: string): boolean {
   if (headerValue(headers, FAILED_HEADER) === invocationId) return true;
   return (
     headerValue(headers, "content-length") === "21" && headerValue(headers, "content-type") === undefined

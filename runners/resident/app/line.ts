@@ -18,7 +18,6 @@ export function lineToBridge(path: string, ordersPath: string, protocol: AppProt
       const headers = request.headers.concat("x-forwarded-proto", request.scheme);
       exchange.send(connections, { ...request, headers }, protocol);
     },
-    saysFailed: () => false,
     async probe() {
       const socket = order(BRIDGE_ORDER.probe);
       const [answer] = await Promise.race([once(socket, "data"), once(socket, "close")]);
