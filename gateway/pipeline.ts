@@ -40,7 +40,7 @@ export class Pipeline {
     cause: Cause,
     request: InvocationRequest,
     reply: Reply,
-  ): Pick<Invocation, "resume" | "cancel"> {
+  ): Pick<Invocation, "resume" | "cancel"> & { settled: Promise<void> } {
     const { orgOf, admission, placement, places, bodyMemory, onOutcome, onObstacle, logger } = this.#parts;
     const { id: revisionId, org, limits } = fn.revision;
     const startedAt = Date.now();
@@ -60,7 +60,7 @@ export class Pipeline {
     };
 
     this.#unsettled += 1;
-    travel({ fn, request, attempts, placement, places, whenAnswered, onObstacle }).then(
+    const settled = travel({ fn, request, attempts, placement, places, whenAnswered, onObstacle }).then(
       ({ revision, burst, settlement: { started, usage, endedAt = Date.now() } }) => {
         const { status, error } = answer;
         if (started)
@@ -73,7 +73,7 @@ export class Pipeline {
         settle();
       },
     );
-    return attempts;
+    return Object.assign(attempts, { settled });
   }
 
   /** Resolves when no call is left unsettled. */

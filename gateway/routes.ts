@@ -1,6 +1,6 @@
 import { LoamsError } from "../model/errors.ts";
 import { ENVIRONMENTS, type Environment, hostLabel, inHostName, pathPrefix } from "../model/names.ts";
-import type { Placement } from "../model/revision.ts";
+import { functionKey, type Placement } from "../model/revision.ts";
 import type { Site, SiteFunction } from "../model/site.ts";
 
 const PATH_URL = /^\/fn(-dev)?\/([a-z0-9_-]+)\/[a-z0-9_-]+(?=[/?]|$)/;
@@ -20,6 +20,7 @@ export class Routes {
   readonly #servesRoot: boolean;
   readonly #onChange: (functions: SiteFunction[]) => void;
   readonly #sites = new Map<string, Site>();
+  #byKey = new Map<string, SiteFunction>();
   #byPrefix = new Map<string, SiteFunction>();
   #byHost = new Map<string, SiteFunction>();
   #atRoot: SiteFunction | undefined;
@@ -41,6 +42,11 @@ export class Routes {
 
   find({ project, environment }: Placement): Site | undefined {
     return this.#sites.get(keyOf(project, environment));
+  }
+
+  /** Public or not. */
+  functionIn(placement: Placement, name: string): SiteFunction | undefined {
+    return this.#byKey.get(functionKey({ ...placement, function: name }));
   }
 
   set(sites: readonly Site[]): void {
@@ -101,6 +107,7 @@ export class Routes {
 
   #index(): void {
     const functions = this.functions();
+    this.#byKey = new Map(functions.map((fn) => [fn.key, fn]));
     this.#byPrefix = new Map();
     this.#byHost = new Map();
     for (const fn of functions.filter((it) => it.public)) {

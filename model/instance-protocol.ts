@@ -30,6 +30,7 @@ export const WAIT_UNTIL_KEY = "loams.waitUntil";
 export const INSTANCE_PATHS = {
   code: "code",
   door: "door/door.sock",
+  services: "door/services.sock",
   listener: "listener/http.sock",
   /** Only the bridge has this one. */
   orders: "listener/orders.sock",

@@ -9,6 +9,7 @@ export const LIMITS = {
   varLength: 32 * KIB,
   networkRules: 256,
   hosts: 100,
+  namesPerGrant: 100,
   /** Of a `fetch` function. */
   artifactBytes: 64 * MIB,
   artifactFiles: 1000,
@@ -34,6 +35,12 @@ export const LIMITS = {
   logLinesPerSecond: 200,
   logLinesBurst: 2000,
   logLinesPerProject: 10_000,
+  /** Of one org. */
+  serviceCallsPerSecond: 50_000,
+  /** The bodies of service calls that are read whole, of all orgs together. */
+  serviceBodiesBytes: 512 * MIB,
+  /** Functions that call functions. */
+  callDepth: 8,
   tokensPerOrg: 1000,
   projectsPerOrg: 1000,
 } as const;

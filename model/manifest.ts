@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { AppProtocol, Command, PinnedImage } from "./app.ts";
+import { GRANT_FIELDS, Grants } from "./grants.ts";
 import { LIMITS } from "./limits.ts";
 import { type Environment, hostLabelProblems, Name } from "./names.ts";
 import { HostName } from "./network.ts";
@@ -70,8 +71,9 @@ const FunctionManifest = table(
     public: z.boolean().default(true).describe("Whether the function has URLs"),
     hosts: z.array(HostName).max(LIMITS.hosts).default([]).describe("Further host names in production"),
     ...OVERRIDABLE,
+    ...GRANT_FIELDS,
   },
-  unavailable("secrets", "kv", "buckets", "durable", "input", "output"),
+  unavailable("durable", "input", "output"),
 );
 export type FunctionManifest = z.infer<typeof FunctionManifest>;
 
@@ -171,5 +173,6 @@ export function settingsOf(manifest: Manifest, name: string, environment: Enviro
     limits: { ...DEFAULT_LIMITS, ...base?.limits, ...override?.limits },
     network: override?.network ?? base?.network ?? { allow: [] },
     vars: { ...base?.vars, ...override?.vars },
+    ...Grants.parse(base ?? {}),
   };
 }

@@ -11,6 +11,13 @@ export const Name = z
     'must be lower-case letters and digits, starting with a letter, with single "-" or "_" between them',
   );
 
+/** The name of something in a function's `env`. */
+export const EnvName = z
+  .string()
+  .max(128)
+  .regex(/^[A-Za-z_][A-Za-z0-9_]*$/, 'must be letters, digits and "_", not starting with a digit')
+  .refine((name) => name !== "LOAMS" && name !== "SECRETS", "is reserved for the platform");
+
 export const Digest = z.string().regex(/^[0-9a-f]{64}$/, "must be a SHA-256 digest in lower-case hex");
 
 export const ENVIRONMENTS = ["development", "production"] as const;

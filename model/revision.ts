@@ -46,6 +46,11 @@ export function onEachRunner(revision: Revision): Revision[] {
   return [revision, burstOf(revision) ?? []].flat();
 }
 
+/** The same for all revisions of a function in an environment. */
+export function functionKey({ org, project, environment, function: fn }: Omit<LogSource, "version">): string {
+  return `${org}/${project}/${environment}/${fn}`;
+}
+
 /** Tells a revision on one runner from the same on another. */
 export function keyOnRunner({ runner, id }: Pick<Revision, "runner" | "id">): string {
   return `${runner}/${id}`;

@@ -1,6 +1,7 @@
 import { z } from "zod";
+import { GRANT_FIELDS } from "./grants.ts";
 import { LIMITS } from "./limits.ts";
-import { Name } from "./names.ts";
+import { EnvName, Name } from "./names.ts";
 import { NetworkRule } from "./network.ts";
 import { table } from "./problems.ts";
 
@@ -30,11 +31,7 @@ export const Network = table({
 
 export const Vars = z
   .record(
-    z
-      .string()
-      .max(128)
-      .regex(/^[A-Za-z_][A-Za-z0-9_]*$/, 'must be letters, digits and "_", not starting with a digit')
-      .refine((name) => name !== "LOAMS" && name !== "SECRETS", "is reserved for the platform"),
+    EnvName,
     z
       .string()
       .max(LIMITS.varLength)
@@ -79,5 +76,6 @@ export const Settings = table({
   vars: Vars,
   lambda: LambdaSettings.optional(),
   knative: KnativeSettings.optional(),
+  ...GRANT_FIELDS,
 });
 export type Settings = z.infer<typeof Settings>;

@@ -1,5 +1,5 @@
 import { hostMatches } from "./host-rules.ts";
-import { burstOf, type Placement, type Revision, revisionOf } from "./revision.ts";
+import { burstOf, functionKey, type Placement, type Revision, revisionOf } from "./revision.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 /** A deployment as one environment serves it. */
@@ -25,7 +25,7 @@ export function siteOf(placement: Placement, snapshot: Snapshot, grants: readonl
   const functions = snapshot.functions.map((fn) => {
     const revision = revisionOf(placement, fn);
     return {
-      key: `${org}/${project}/${environment}/${fn.name}`,
+      key: functionKey(revision),
       revision,
       burst: burstOf(revision),
       public: fn.public,

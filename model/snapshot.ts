@@ -1,8 +1,9 @@
 import { z } from "zod";
+import { clashesIn } from "./grants.ts";
 import { LIMITS } from "./limits.ts";
 import { Digest, hostLabelProblems, Name } from "./names.ts";
 import { HostName } from "./network.ts";
-import { table } from "./problems.ts";
+import { table, unknown } from "./problems.ts";
 import { Contract, Settings } from "./settings.ts";
 
 const FunctionSnapshot = table({
@@ -27,6 +28,14 @@ export const Snapshot = table({
   }
   const claimed = new Set<string>();
   for (const fn of functions) {
+    const { development, production } = fn.environments;
+    const strangers = (development.calls ?? []).filter((name) => !names.includes(name));
+    const problems = [
+      ...clashesIn({ ...development, vars: { ...development.vars, ...production.vars } }),
+      ...strangers.map((name) => ({ key: "calls", cause: `${name}: ${unknown("function", name, names)}` })),
+    ];
+    for (const { key, cause } of problems)
+      context.addIssue({ code: "custom", path: ["functions", fn.name, key], message: cause });
     for (const host of fn.hosts) {
       const path = ["functions", fn.name, "hosts"];
       if (claimed.has(host))

@@ -59,7 +59,7 @@ const withDnsPacket: BuildOptions = {
 
 const bundles: [source: string, name: string, options: BuildOptions][] = [
   ["workerd/entry.ts", BOOTSTRAP.workerdEntry, { plugins: [siblings] }],
-  ["workerd/runtime.ts", BOOTSTRAP.workerdRuntime, {}],
+  ["workerd/runtime.ts", BOOTSTRAP.workerdRuntime, { external: ["cloudflare:workers"] }],
   ["node/main.ts", BOOTSTRAP.nodeMain, withRequire],
   ["node/locate-spin.ts", BOOTSTRAP.locateSpin, {}],
   ["app/main.ts", APP_MAIN, {}],

@@ -23,6 +23,7 @@ const FIELDS = {
   admin_port: Port,
   services_host: Text,
   services_port: Port,
+  services_url: HttpUrl,
   domain: HostName,
   public_url: HttpUrl,
   tls_cert: Text,

@@ -9,6 +9,7 @@ import { keyOnRunner, onEachRunner, type Revision } from "../model/revision.ts";
 import { TIER } from "../model/settings.ts";
 import type { SiteFunction } from "../model/site.ts";
 import type { Health } from "../runners/runner.ts";
+import { ServiceMetrics } from "./service-metrics.ts";
 
 const FUNCTION_LABELS = ["org", "namespace", "function", "version", "tier", "runner"] as const;
 const GATEWAY_LABELS = ["org", "namespace", "route", "code"] as const;
@@ -74,6 +75,7 @@ export class Metrics {
   readonly #dropped = this.#counter("meter_reports_dropped_total", "Usage reports lost to a full spool", []);
   readonly #spooled = this.#gauge("meter_buffer_bytes", "Bytes of unacknowledged reports", []);
   readonly #connected = this.#gauge("meter_connected", "1 while a consumer is connected", []);
+  readonly services = new ServiceMetrics(this.#registry);
   readonly #visits: Visit[] = [];
   #served = new Map<string, { revision: Revision; tally: Tally }>();
 
@@ -88,7 +90,7 @@ export class Metrics {
           this.#served.get(keyOnRunner(revision)) ?? { revision, tally: fresh() },
         ]),
     );
-    await this.#dropRetired();
+    await Promise.all([this.#dropRetired(), this.services.keepOnly(functions)]);
   }
 
   addOutcome({ revision, burst, status = HUNG_UP, error, usage, startedAt, endedAt }: Outcome): void {

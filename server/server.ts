@@ -1,6 +1,5 @@
 /** The one place that wires the parts together. They are stopped in the reverse order of their making. */
-import { randomUUID } from "node:crypto";
-import { createServer, type Server as HttpServer } from "node:http";
+import { createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { getRequestListener } from "@hono/node-server";
 import { controlApi } from "../control/api/api.ts";
@@ -8,21 +7,20 @@ import { AwsSetup } from "../control/aws-setup.ts";
 import { egressWarnings } from "../control/checks.ts";
 import { Provisioner } from "../control/provisioner.ts";
 import { Rollout } from "../control/rollout.ts";
-import { PublicServer } from "../gateway/http/public-server.ts";
+import { publicServer } from "../gateway/http/public-server.ts";
 import { httpTrigger } from "../gateway/http-trigger.ts";
+import { InternalTrigger } from "../gateway/internal-trigger.ts";
 import type { Outcome } from "../gateway/outcome.ts";
 import { Routes } from "../gateway/routes.ts";
 import type { NodeStatus } from "../model/api.ts";
-import { LoamsError } from "../model/errors.ts";
 import { FairShare } from "../model/fair-share.ts";
+import type { EgressPolicy } from "../model/host-rules.ts";
 import { MIB } from "../model/limits.ts";
 import type { LogEntry, Logger } from "../model/log.ts";
 import type { LogSource } from "../model/revision.ts";
 import { descriptorLimit } from "../sandbox/machine.ts";
-import { type DoorOptions, openDoor } from "../services/door.ts";
-import { resolverByOrg, systemResolver } from "../services/resolver.ts";
 import { openStore } from "../store/store.ts";
-import { wireCalls } from "./calls.ts";
+import { type Calls, wireCalls } from "./calls.ts";
 import { followCertificate, readCertificate } from "./certificate.ts";
 import type { Config } from "./config.ts";
 import { announce, ensureOperator, retract } from "./data-folder.ts";
@@ -30,6 +28,7 @@ import { openLambdaAccounts } from "./lambda.ts";
 import { listen } from "./listener.ts";
 import { startObservers } from "./observers.ts";
 import { openSandboxes, startRunners } from "./runners.ts";
+import { startServices } from "./services.ts";
 import { VERSION } from "./version.ts";
 import { urlsOf, viewsOf } from "./views.ts";
 
@@ -81,20 +80,29 @@ async function assemble(
   const sandboxes = await keep(openSandboxes(config.data, config.cgroups));
   const observers = await keep(startObservers(config, logger));
 
-  const door: DoorOptions = {
-    policyOf: (org) => (dev ? "open" : store.orgs.get(org).policy.egress),
-    sockets: new FairShare(2 * capacity),
-    resolverOf: resolverByOrg(systemResolver),
-  };
+  const routes = new Routes(config.domain, dev !== undefined, (functions) => {
+    calls.watch.watch(functions);
+    observers.activity.keepOnly(functions);
+    void observers.metrics.serve(functions);
+  });
+  const egressOf = (org: string): EgressPolicy => (dev ? "open" : store.orgs.get(org).policy.egress);
   const lambda = await keep(openLambdaAccounts(config, store.awsAccounts, sandboxes, logger));
+  const services = await keep(
+    startServices({
+      ...{ config, store, egressOf, logger },
+      gateway: new InternalTrigger(routes, () => calls.pipeline),
+      metrics: observers.metrics.services,
+      sockets: new FairShare(2 * capacity),
+    }),
+  );
   const runners = await keep(
     startRunners(config, sandboxes, {
       accountOf: lambda.accountOf,
       describe: lambda.describe,
-      egressOf: door.policyOf,
+      egressOf,
       isSuspended: (org) => store.orgs.list().some((it) => it.name === org && it.suspended),
       readArtifact: (artifact, span, signal) => store.artifacts.read(artifact, span, signal),
-      openDoor: (revision, socketPath) => openDoor(revision, socketPath, door),
+      openDoor: services.openDoor,
       log(revision, entry) {
         store.logs.append(revision, entry);
         dev?.onLog(revision, entry);
@@ -105,7 +113,7 @@ async function assemble(
   );
 
   const provisioner = new Provisioner(runners.byName, store, logger);
-  const calls = wireCalls({
+  const calls: Calls = wireCalls({
     config,
     store,
     provisioner,
@@ -116,11 +124,6 @@ async function assemble(
   });
   const { pipeline } = parts.adopt(calls, calls.close);
 
-  const routes = new Routes(config.domain, dev !== undefined, (functions) => {
-    calls.watch.watch(functions);
-    observers.activity.keepOnly(functions);
-    void observers.metrics.serve(functions);
-  });
   const rollout = new Rollout({
     ...{ store, provisioner, sites: routes, logger },
     keepDeployments: config.keep_deployments,
@@ -141,7 +144,7 @@ async function assemble(
     onVisit: (visit) => observers.metrics.addVisit(visit),
   });
   const certificate = readCertificate(config);
-  const gateway = new PublicServer(trigger, certificate);
+  const gateway = publicServer(trigger, certificate);
   parts.defer(followCertificate(config, (renewed) => gateway.setCertificate(renewed), logger));
   // Room for idle connections beside those with a call, but not for all descriptors.
   gateway.maxConnections = Math.floor(capacity * 1.5);
@@ -153,12 +156,14 @@ async function assemble(
     awsSetup: new AwsSetup({ store, sites: routes, provisioner, aws: lambda.access }),
     urlsOf: (fn) => urlsOf(fn, config.public_url ?? publicSide.url, config.domain),
     warningsOf: (site) => (dev ? [] : egressWarnings(site, store.orgs.get(site.org).policy.egress)),
-    applyOrg: runners.applyOrg,
+    applyOrg(org) {
+      if (store.orgs.get(org).suspended) services.forget(org);
+      return runners.applyOrg(org);
+    },
     isReady: () => gateway.listening,
   });
   const admin = createServer(getRequestListener(api.fetch));
   const adminSide = await keep(listen(admin, config.admin_host, config.admin_port, "--admin-port"));
-  await keep(listen(servicesListener(), config.services_host, config.services_port, "--services-port"));
 
   return {
     url: publicSide.url,
@@ -175,13 +180,4 @@ async function assemble(
       await parts.disposeAsync();
     },
   };
-}
-
-/** Runners on other machines call back here. The built-in ones use each instance's own door. */
-function servicesListener(): HttpServer {
-  return createServer((request, response) => {
-    const { status, headers, body } = new LoamsError("NOT_FOUND", "No such service").render(randomUUID());
-    if (request.url === "/healthz") response.end("ok\n");
-    else response.writeHead(status, headers).end(body);
-  });
 }

@@ -1,110 +1,11 @@
 /** A released migration is never edited: a change to the tables is a new one at the end. */
-import type { ColumnDefinitionBuilder, Kysely } from "kysely";
 import type { Migration } from "kysely/migration";
-
-type Rule = (column: ColumnDefinitionBuilder) => ColumnDefinitionBuilder;
-
-const required: Rule = (column) => column.notNull();
-const key: Rule = (column) => column.notNull().primaryKey();
-const unique: Rule = (column) => column.notNull().unique();
-const partOf =
-  (owner: string): Rule =>
-  (column) =>
-    column.notNull().references(owner).onDelete("cascade");
-
-async function createTables({ schema }: Kysely<unknown>): Promise<void> {
-  const statements = [
-    schema
-      .createTable("orgs")
-      .addColumn("name", "text", key)
-      .addColumn("suspended", "integer", required)
-      .addColumn("policy", "text", required)
-      .addColumn("created_at", "text", required),
-    schema
-      .createTable("tokens")
-      .addColumn("id", "text", key)
-      .addColumn("org", "text", partOf("orgs.name"))
-      .addColumn("role", "text", required)
-      .addColumn("label", "text", required)
-      .addColumn("hash", "text", unique)
-      .addColumn("created_at", "text", required)
-      .addColumn("revoked_at", "text"),
-    schema
-      .createTable("projects")
-      .addColumn("name", "text", key)
-      .addColumn("host_name", "text", unique)
-      .addColumn("org", "text", partOf("orgs.name")),
-    schema
-      .createTable("artifacts")
-      .addColumn("org", "text", partOf("orgs.name"))
-      .addColumn("digest", "text", required)
-      .addColumn("bytes", "integer", required)
-      .addColumn("wanted_at", "text", required)
-      .addPrimaryKeyConstraint("artifacts_key", ["org", "digest"]),
-    schema
-      .createTable("deployments")
-      .addColumn("id", "text", key)
-      .addColumn("project", "text", partOf("projects.name"))
-      .addColumn("number", "integer", required)
-      .addColumn("status", "text", required)
-      .addColumn("snapshot", "text")
-      .addColumn("build_log", "text", required)
-      .addColumn("created_at", "text", required)
-      .addColumn("created_by", "text", required)
-      .addUniqueConstraint("deployments_order", ["project", "number"]),
-    schema
-      .createTable("deployment_artifacts")
-      .addColumn("deployment", "text", partOf("deployments.id"))
-      .addColumn("org", "text", required)
-      .addColumn("digest", "text", required)
-      .addPrimaryKeyConstraint("deployment_artifacts_key", ["deployment", "digest"])
-      .addForeignKeyConstraint("deployment_artifacts_artifact", ["org", "digest"], "artifacts", [
-        "org",
-        "digest",
-      ]),
-    schema.createIndex("deployment_artifacts_use").on("deployment_artifacts").columns(["org", "digest"]),
-    schema
-      .createTable("activations")
-      .addColumn("project", "text", partOf("projects.name"))
-      .addColumn("environment", "text", required)
-      .addColumn("position", "integer", required)
-      .addColumn("deployment", "text", partOf("deployments.id"))
-      .addPrimaryKeyConstraint("activations_key", ["project", "environment", "position"]),
-    schema
-      .createTable("logs")
-      .addColumn("id", "integer", (column) => column.primaryKey().autoIncrement())
-      .addColumn("org", "text", required)
-      .addColumn("project", "text", required)
-      .addColumn("time", "text", required)
-      .addColumn("environment", "text", required)
-      .addColumn("function", "text", required)
-      .addColumn("version", "text", required)
-      .addColumn("invocation_id", "text")
-      .addColumn("level", "text", required)
-      .addColumn("message", "text", required),
-    schema.createIndex("logs_order").on("logs").columns(["org", "project", "id"]),
-  ];
-  for (const statement of statements) await statement.execute();
-}
-
-async function addAwsAndBurst({ schema }: Kysely<unknown>): Promise<void> {
-  const ofOrg: Rule = (column) => partOf("orgs.name")(column.primaryKey());
-  await schema
-    .createTable("aws_accounts")
-    .addColumn("org", "text", ofOrg)
-    .addColumn("prefix", "text", unique)
-    .addColumn("external_id", "text", unique)
-    .addColumn("attachment", "text")
-    .execute();
-  await schema
-    .createTable("burst_spending")
-    .addColumn("org", "text", ofOrg)
-    .addColumn("day", "text", required)
-    .addColumn("mb_ms", "double precision", required)
-    .execute();
-}
+import * as createTables from "./migrations/0001-create-tables.ts";
+import * as addAwsAndBurst from "./migrations/0002-add-aws-and-burst.ts";
+import * as addState from "./migrations/0003-add-state.ts";
 
 export const MIGRATIONS: Record<string, Migration> = {
-  "0001-create-tables": { up: createTables },
-  "0002-add-aws-and-burst": { up: addAwsAndBurst },
+  "0001-create-tables": createTables,
+  "0002-add-aws-and-burst": addAwsAndBurst,
+  "0003-add-state": addState,
 };

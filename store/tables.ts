@@ -34,6 +34,19 @@ export interface Tables {
   deployment_artifacts: { deployment: string; org: string; digest: string };
   /** What an environment has pointed at. The highest position is active; a rollback takes it off. */
   activations: { project: string; environment: Environment; position: number; deployment: string };
+  /** What each project's functions have stored, kept in step by `charge`. */
+  data_usage: { project: string; org: string; bytes: number };
+  state: {
+    project: string;
+    environment: Environment;
+    function: string;
+    store: string;
+    key: string;
+    etag: string;
+    bytes: number;
+    expires_at: string | null;
+    value: Uint8Array;
+  };
   logs: {
     id: Generated<number>;
     org: string;

@@ -2,6 +2,17 @@ import { resolve } from "node:path";
 import { Agent, setGlobalDispatcher } from "undici";
 import { INSTANCE_PATHS, SCHEME_HEADER } from "../../model/instance-protocol.ts";
 import { ACCEPT_ENCODING } from "../encoding.ts";
+import { type Ask, askWith, DOOR_ORIGIN } from "../env/ask.ts";
+
+/** To be made before `fetch` is wrapped. */
+export function askThroughDoor(): Ask {
+  const { fetch } = globalThis;
+  const socketPath = resolve(INSTANCE_PATHS.services);
+  const dispatcher = new Agent({ connect: { socketPath }, headersTimeout: 0, bodyTimeout: 0 });
+  return askWith((path, init) =>
+    fetch(DOOR_ORIGIN + path, Object.assign(init, { dispatcher, duplex: "half" })),
+  );
+}
 
 /** Sends every `fetch` through the instance's door, as workerd does. */
 export function fetchThroughDoor(): void {

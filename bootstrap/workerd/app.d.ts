@@ -3,3 +3,7 @@ declare module "loams:app" {
   const handler: unknown;
   export default handler;
 }
+
+declare module "cloudflare:workers" {
+  export const env: { LOAMS: { fetch: typeof fetch } };
+}

@@ -1,5 +1,8 @@
+import { env } from "cloudflare:workers";
 import { captureConsole, log } from "../console.ts";
 import { keepAsFetched, watchEncodeBody } from "../encoding.ts";
+import { askWith, DOOR_ORIGIN } from "../env/ask.ts";
+import { addServices } from "../env/services.ts";
 import { type ExecutionContext, handlerOf, invoke, lendWaitUntil } from "../invoke.ts";
 import { watchFetch } from "../outbound.ts";
 import { watchTimers } from "../timers.ts";
@@ -12,6 +15,12 @@ declare function addEventListener(
   listener: (event: { reason?: unknown; error?: unknown }) => void,
 ): void;
 
+// The binding that leads to the door gives its place to the client.
+const door = env.LOAMS;
+addServices(
+  env,
+  askWith((path, init) => door.fetch(DOOR_ORIGIN + path, init)),
+);
 captureConsole();
 watchTimers();
 watchFetch(keepAsFetched);

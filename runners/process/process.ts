@@ -16,10 +16,10 @@ export function processRunner(host: ResidentHost): Runner {
     protocols: [],
     refusalOf: async ({ unsupported }) => unsupported.node && `can't run this build: ${unsupported.node}`,
     isolation: "none",
-    launch: ({ vars, limits }) => ({
+    launch: ({ vars, kv, buckets, limits }) => ({
       program: process.execPath,
       args: [...heapFlags(limits.memory_mb), join(INSTANCE_PATHS.code, BOOTSTRAP.nodeMain)],
-      config: JSON.stringify({ vars, bundle: `./${BUNDLE.node}` }),
+      config: JSON.stringify({ vars, kv, buckets, bundle: `./${BUNDLE.node}` }),
     }),
     forAuthor: (line) => (V8S_OWN.test(line) ? "" : line),
   };

@@ -89,7 +89,7 @@ async function startSandbox(spec: BootSpec): Promise<{ sandbox: Sandbox; configP
   const prepare = async (working: string): Promise<void> => {
     const doorPath = join(working, INSTANCE_PATHS.door);
     configPath = join(working, INSTANCE_PATHS.config);
-    door = mkdir(dirname(doorPath)).then(() => host.openDoor(revision, doorPath));
+    door = mkdir(dirname(doorPath)).then(() => host.openDoor(revision, working));
     await Promise.all([door, writeFile(configPath, config)]);
   };
   try {

@@ -54,8 +54,8 @@ export interface ResidentHost {
   idleMs: number;
   /** For all its instances together. */
   memoryBytes: number;
-  /** Serves an instance's only way out on a unix socket. Returns the way to stop. */
-  openDoor(revision: Revision, socketPath: string): Promise<() => void>;
+  /** Serves an instance's only ways out, on unix sockets beneath its working folder. Returns the way to stop. */
+  openDoor(revision: Revision, working: string): Promise<() => void>;
   log(revision: Revision, entry: LogEntry): void;
   finished(sandbox: FinishedSandbox): void;
   logger: Logger;

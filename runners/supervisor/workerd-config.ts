@@ -20,6 +20,7 @@ export function workerdConfig(
   const bindings = Object.entries(vars).map(
     ([name, value]) => `(name = ${text(name)}, text = ${text(value)})`,
   );
+  bindings.push('(name = "LOAMS", service = "services")');
   const scheme = `forwardedProtoHeader = ${text(SCHEME_HEADER)}`;
 
   // Unless `internet` is defined, workerd makes its own, and exits for want of CA certificates.
@@ -33,6 +34,7 @@ const config :Workerd.Config = (
       globalOutbound = "door"
     )),
     (name = "door", external = (address = ${text(`unix:${INSTANCE_PATHS.door}`)}, http = (${scheme}))),
+    (name = "services", external = (address = ${text(`unix:${INSTANCE_PATHS.services}`)}, http = ())),
     (name = "internet", network = (allow = []))
   ],
   sockets = [(

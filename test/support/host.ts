@@ -1,4 +1,6 @@
+import { join } from "node:path";
 import { FairShare } from "../../model/fair-share.ts";
+import { INSTANCE_PATHS } from "../../model/instance-protocol.ts";
 import { Sandboxes } from "../../sandbox/sandboxes.ts";
 import { openDoor } from "../../services/door.ts";
 import { systemResolver } from "../../services/resolver.ts";
@@ -17,7 +19,7 @@ export async function residentHost(overrides = {}) {
     appDisk: new FairShare(2 ** 30),
     idleMs: 60_000,
     memoryBytes: 2 ** 32,
-    openDoor: (revision, path) => openDoor(revision, path, door),
+    openDoor: (revision, working) => openDoor(revision, join(working, INSTANCE_PATHS.door), door),
     log() {},
     finished: (sandbox) => sandbox.release(),
     logger: console,

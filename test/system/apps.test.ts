@@ -8,6 +8,7 @@ import { buildProject } from "../../builder/build.ts";
 import { loadProject } from "../../builder/project.ts";
 import { unpackArtifact } from "../../model/artifact.ts";
 import { FairShare } from "../../model/fair-share.ts";
+import { INSTANCE_PATHS } from "../../model/instance-protocol.ts";
 import { revisionOf } from "../../model/revision.ts";
 import { supervisor } from "../../runners/supervisor/supervisor.ts";
 import { openDoor } from "../../services/door.ts";
@@ -221,7 +222,7 @@ describe.skipIf(lacks("apps"))("through the Runner interface", () => {
     const door = { policyOf: () => "open", sockets: new FairShare(100), resolverOf };
     const allow = [`db.shop.test:${port}`, `*.cdn.test:${port}`];
     const ask = await deployed(
-      { openDoor: (revision, path) => openDoor(revision, path, door) },
+      { openDoor: (revision, working) => openDoor(revision, join(working, INSTANCE_PATHS.door), door) },
       { network: { allow } },
     );
     expect(await ask("fetch", { url: `http://db.shop.test:${port}` })).toBe(`db.shop.test:${port}`);
@@ -248,7 +249,7 @@ describe.skipIf(lacks("apps"))("through the Runner interface", () => {
     const { port } = peer.address();
     const door = { policyOf: () => "open", sockets: new FairShare(100), resolverOf: () => {} };
     const ask = await deployed(
-      { openDoor: (revision, path) => openDoor(revision, path, door) },
+      { openDoor: (revision, working) => openDoor(revision, join(working, INSTANCE_PATHS.door), door) },
       { network: { allow: [`127.0.0.1:${port}`] } },
     );
     expect(await ask("tcp", { host: "127.0.0.1", port })).toBe("failed: ECONNRESET");

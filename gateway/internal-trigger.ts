@@ -1,0 +1,100 @@
+/** Hands the pipeline a call that another function makes, or that delivers an event. */
+import { randomUUID } from "node:crypto";
+import { addAbortListener } from "node:events";
+import { Readable } from "node:stream";
+import { LoamsError } from "../model/errors.ts";
+import { forwardable, type HeaderLines, headerValue } from "../model/headers.ts";
+import type { Gateway, InternalCause, InternalRequest, InternalResponse } from "../model/internal-call.ts";
+import { LIMITS } from "../model/limits.ts";
+import { inHostName } from "../model/names.ts";
+import type { Placement } from "../model/revision.ts";
+import type { SiteFunction } from "../model/site.ts";
+import type { Pipeline } from "./pipeline.ts";
+import type { Routes } from "./routes.ts";
+
+const HOST = new Set(["host"]);
+
+export class InternalTrigger implements Gateway {
+  readonly #routes: Routes;
+  readonly #pipeline: () => Pipeline;
+  /** Of the calls in flight that have a parent. */
+  readonly #lineages = new Map<string, readonly string[]>();
+
+  /** The pipeline comes later, since its runners need the services and the services need this. */
+  constructor(routes: Routes, pipeline: () => Pipeline) {
+    this.#routes = routes;
+    this.#pipeline = pipeline;
+  }
+
+  functions(): SiteFunction[] {
+    return this.#routes.functions();
+  }
+
+  functionIn(placement: Placement, name: string): SiteFunction | undefined {
+    return this.#routes.functionIn(placement, name);
+  }
+
+  async call(fn: SiteFunction, cause: InternalCause, request: InternalRequest): Promise<InternalResponse> {
+    const { trigger, subject, parent, signal } = cause;
+    const lineage = parent === undefined ? [] : [...(this.#lineages.get(parent) ?? []), parent];
+    if (lineage.length > LIMITS.callDepth)
+      throw new LoamsError(
+        "FORBIDDEN",
+        `Functions may call each other ${LIMITS.callDepth} deep, and no deeper`,
+      );
+
+    const invocationId = randomUUID();
+    const host = `${inHostName(fn.revision.function)}.internal`;
+    const headers = ["host", host, ...forwardable(request.headers, HOST)];
+    const {
+      promise: head,
+      resolve,
+      reject,
+    } = Promise.withResolvers<{ status: number; headers: HeaderLines }>();
+    const trailers: HeaderLines = [];
+    let isOver = false;
+    const body = new Readable({
+      read: () => call.resume(),
+      destroy(error, done) {
+        if (!isOver) call.cancel();
+        done(error);
+      },
+    }).on("error", reject);
+
+    const call = this.#pipeline().invoke(
+      fn,
+      {
+        ...{ invocationId, lineage },
+        trigger: { type: trigger },
+        caller: subject === null ? null : { subject },
+        traceparent: headerValue(headers, "traceparent") ?? null,
+      },
+      { ...request, scheme: "http", headers },
+      {
+        placedOn() {},
+        head: (status, _statusText, lines) => resolve({ status, headers: forwardable(lines) }),
+        data: (chunk) => body.push(chunk),
+        end(lines) {
+          isOver = true;
+          trailers.push(...forwardable(lines));
+          body.push(null);
+        },
+        fail(error) {
+          isOver = true;
+          body.destroy(error);
+        },
+      },
+    );
+
+    const gone = (): void =>
+      void body.destroy(new LoamsError("UNAVAILABLE", "The caller has gone", { started: true }));
+    const listener = addAbortListener(signal, gone);
+    if (parent !== undefined) this.#lineages.set(invocationId, lineage);
+    body.once("close", () => {
+      listener[Symbol.dispose]();
+      // Its `waitUntil` work may still call others.
+      void call.settled.then(() => this.#lineages.delete(invocationId));
+    });
+    return { invocationId, ...(await head), body, trailers };
+  }
+}

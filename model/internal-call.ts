@@ -1,0 +1,43 @@
+/** How the services call a function: through the gateway's pipeline, as any other trigger does. */
+import type { Readable } from "node:stream";
+import type { HeaderLines } from "./headers.ts";
+import type { Placement } from "./revision.ts";
+import type { SiteFunction } from "./site.ts";
+
+export interface InternalRequest {
+  method: string;
+  /** Path and query. */
+  target: string;
+  /** Those of a connection and of the platform are dropped, and `host` is set. */
+  headers: HeaderLines;
+  body: Readable | null;
+  isGrpc?: boolean;
+}
+
+export interface InternalCause {
+  trigger: "internal" | "event";
+  /** From a credential. */
+  subject: string | null;
+  /** The invocation that asks, if any. */
+  parent: string | undefined;
+  /** Cancels the call. */
+  signal: AbortSignal;
+}
+
+export interface InternalResponse {
+  invocationId: string;
+  status: number;
+  headers: HeaderLines;
+  /** It must be read to its end, or destroyed. It fails if the call does. */
+  body: Readable;
+  /** Filled when the body ends. */
+  trailers: HeaderLines;
+}
+
+export interface Gateway {
+  /** All that is served now. */
+  functions(): SiteFunction[];
+  functionIn(placement: Placement, name: string): SiteFunction | undefined;
+  /** Rejects with a `LoamsError` if the call ends before its response begins. */
+  call(fn: SiteFunction, cause: InternalCause, request: InternalRequest): Promise<InternalResponse>;
+}

@@ -1,0 +1,88 @@
+/** Wires the services, and the two ways to them: each instance's door, and the listener for remote runners. */
+import { once } from "node:events";
+import { join } from "node:path";
+import { LoamsError } from "../model/errors.ts";
+import type { FairShare } from "../model/fair-share.ts";
+import type { EgressPolicy } from "../model/host-rules.ts";
+import { INSTANCE_PATHS } from "../model/instance-protocol.ts";
+import type { Gateway } from "../model/internal-call.ts";
+import type { Logger } from "../model/log.ts";
+import type { Revision } from "../model/revision.ts";
+import { servicesApp } from "../services/app.ts";
+import { type DoorOptions, openDoor } from "../services/door.ts";
+import { deploymentGrants, Guard } from "../services/identity/guard.ts";
+import { resolverByOrg, systemResolver } from "../services/resolver.ts";
+import type { Store } from "../store/store.ts";
+import type { Config } from "./config.ts";
+import { listen } from "./listener.ts";
+import type { ServiceMetrics } from "./service-metrics.ts";
+import { serviceServer } from "./service-server.ts";
+
+interface ServicesParts {
+  config: Config;
+  store: Store;
+  gateway: Gateway;
+  egressOf(org: string): EgressPolicy;
+  metrics: ServiceMetrics;
+  /** For connections to doors and to upstreams. */
+  sockets: FairShare;
+  logger: Logger;
+}
+
+export interface Services {
+  openDoor(revision: Revision, working: string): Promise<() => void>;
+  /** An org has been suspended: all that is cached for it goes. */
+  forget(org: string): void;
+  close(): Promise<void>;
+}
+
+export async function startServices(parts: ServicesParts): Promise<Services> {
+  const { config, store, egressOf, metrics, sockets, logger } = parts;
+  await using started = new AsyncDisposableStack();
+  const egress: DoorOptions = { policyOf: egressOf, sockets, resolverOf: resolverByOrg(systemResolver) };
+
+  const guard = new Guard(deploymentGrants, (org) => store.orgs.get(org));
+
+  const caches: { forget(org: string): void }[] = [];
+  const app = servicesApp({
+    ...{ guard, logger },
+    openRoutes: [],
+    routes: [],
+    onCall: (...call) => metrics.addCall(...call),
+  });
+
+  const remote = serviceServer(app, () => {
+    throw new LoamsError("UNAUTHENTICATED", "Send a sandbox token");
+  });
+  const listener = await listen(remote, config.services_host, config.services_port, "--services-port");
+  started.defer(listener.close);
+
+  const running = started.move();
+  return {
+    // Whoever speaks on a door is its instance, so there is no token in a sandbox to steal.
+    async openDoor(revision, working) {
+      const caller = { revision };
+      const server = serviceServer(app, () => caller).on("connection", (socket) => {
+        if (sockets.take(revision.org)) socket.once("close", () => sockets.give(revision.org));
+        else socket.destroy();
+      });
+      const path = join(working, INSTANCE_PATHS.services);
+      await once(server.listen({ path, backlog: 4096, writableAll: true }), "listening");
+      const closeServices = (): void => server.close().closeAllConnections();
+      const closeEgress = await openDoor(revision, join(working, INSTANCE_PATHS.door), egress).catch(
+        (error) => {
+          closeServices();
+          throw error;
+        },
+      );
+      return () => {
+        closeServices();
+        closeEgress();
+      };
+    },
+    forget(org) {
+      for (const cache of caches) cache.forget(org);
+    },
+    close: () => running.disposeAsync(),
+  };
+}

@@ -1,0 +1,72 @@
+/** The way of every call to a service, from any runner: identify, admit, serve, count. */
+import { Hono } from "hono";
+import { LoamsError } from "../model/errors.ts";
+import { FairShare } from "../model/fair-share.ts";
+import { LIMITS } from "../model/limits.ts";
+import type { Logger } from "../model/log.ts";
+import type { Placement } from "../model/revision.ts";
+import { TokenBucket } from "../model/token-bucket.ts";
+import { readWhole, tooLarge } from "./body.ts";
+import type { ServiceRoutes, ServicesEnv } from "./context.ts";
+import { refusalOf } from "./dapr/errors.ts";
+import type { Guard } from "./identity/guard.ts";
+
+interface AppParts {
+  /** Those that take no sandbox's credential, and check any other themselves. */
+  openRoutes: ServiceRoutes[];
+  routes: ServiceRoutes[];
+  guard: Guard;
+  onCall(placement: Placement, api: string, status: number, seconds: number): void;
+  logger: Logger;
+}
+
+export function servicesApp({ openRoutes, routes, guard, onCall, logger }: AppParts): ServiceRoutes {
+  const app = new Hono<ServicesEnv>();
+  const rates = new Map<string, TokenBucket>();
+  const bodyMemory = new FairShare(LIMITS.serviceBodiesBytes);
+
+  function admit(org: string): void {
+    const rate = rates.get(org) ?? new TokenBucket();
+    rates.set(org, rate);
+    if (rate.take(performance.now(), LIMITS.serviceCallsPerSecond)) return;
+    throw new LoamsError(
+      "RATE_LIMITED",
+      `An org may make ${LIMITS.serviceCallsPerSecond} service calls a second`,
+    );
+  }
+
+  app.get("/healthz", (c) => c.text("ok\n"));
+  for (const more of openRoutes) app.route("/", more);
+
+  app.use(async (c, next) => {
+    const startedAt = performance.now();
+    const caller = await c.env.identify();
+    const org = guard.activeOrg(caller).name;
+    admit(org);
+    let heldBytes = 0;
+    c.set("caller", caller);
+    c.set("body", async (mostBytes) => {
+      const { incoming } = c.env;
+      if (Number(incoming.headers["content-length"]) > mostBytes) throw tooLarge("The body", mostBytes);
+      return readWhole(incoming, mostBytes, (bytes) => {
+        const hasRoom = bodyMemory.take(org, bytes);
+        if (hasRoom) heldBytes += bytes;
+        return hasRoom;
+      });
+    });
+    await next().finally(() => bodyMemory.give(org, heldBytes));
+    const seconds = (performance.now() - startedAt) / 1000;
+    onCall(caller.revision, c.get("api") ?? "unknown", c.get("status") ?? c.res.status, seconds);
+  });
+  for (const more of routes) app.route("/", more);
+
+  app.notFound(() => refusalOf(new LoamsError("NOT_FOUND", "No such service")));
+  app.onError((error, c) => {
+    if (error instanceof LoamsError) return refusalOf(error);
+    if (!c.env.incoming.readableAborted) logger.error({ err: error }, "A service call failed");
+    return refusalOf(
+      new LoamsError("INTERNAL_ERROR", "The server failed; its log says why", { started: true }),
+    );
+  });
+  return app;
+}

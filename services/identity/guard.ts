@@ -1,0 +1,53 @@
+import { LoamsError } from "../../model/errors.ts";
+import { missingGrant, type Operation } from "../../model/grants.ts";
+import type { Org } from "../../model/org.ts";
+import type { Revision } from "../../model/revision.ts";
+import type { Caller } from "./caller.ts";
+
+/** Decides what a function may do. */
+export interface Authorizer {
+  /** Why the operation on this name is refused, if it is. Rejects when that can't be told. */
+  refusalOf(revision: Revision, operation: Operation, name: string): Promise<string | undefined>;
+}
+
+export const deploymentGrants: Authorizer = {
+  async refusalOf(revision, operation, name) {
+    const key = missingGrant(revision, operation, name);
+    return key && `${JSON.stringify(name.slice(0, 128))} is not in the function's \`${key}\``;
+  },
+};
+
+/** Each service asks this before it touches anything, whichever protocol it was called by. */
+export class Guard {
+  readonly #authorizer: Authorizer;
+  readonly #orgOf: (name: string) => Org;
+
+  constructor(authorizer: Authorizer, orgOf: (name: string) => Org) {
+    this.#authorizer = authorizer;
+    this.#orgOf = orgOf;
+  }
+
+  /** Resolves with the caller's org, whose quotas then apply. */
+  async require(caller: Caller, operation: Operation, name: string): Promise<Org> {
+    const refusal = await this.#refusalOf(caller, operation, name);
+    if (refusal) throw new LoamsError("FORBIDDEN", refusal);
+    return this.activeOrg(caller);
+  }
+
+  async allows(caller: Caller, operation: Operation, name: string): Promise<boolean> {
+    return !(await this.#refusalOf(caller, operation, name));
+  }
+
+  activeOrg({ revision }: Caller): Org {
+    const org = this.#orgOf(revision.org);
+    if (org.suspended) throw new LoamsError("FORBIDDEN", "The function's org is suspended");
+    return org;
+  }
+
+  async #refusalOf(caller: Caller, operation: Operation, name: string): Promise<string | undefined> {
+    this.activeOrg(caller);
+    const refusal = await this.#authorizer.refusalOf(caller.revision, operation, name);
+    if (refusal || caller.operations?.includes(operation) !== false) return refusal;
+    return `The token does not allow ${operation}`;
+  }
+}
