@@ -1,5 +1,4 @@
 /** A backup is gzipped JSON lines: a head, each table's rows, each artifact, and an end mark. */
-import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
@@ -14,7 +13,7 @@ import { LATEST_MIGRATION, migrate } from "./database.ts";
 import type { Objects } from "./objects.ts";
 import type { Database } from "./tables.ts";
 
-/** In the order of their references. */
+/** In the order of their references. A table needs nothing but its name here, however large it is. */
 const TABLES = [
   "orgs",
   "tokens",
@@ -25,47 +24,55 @@ const TABLES = [
   "deployments",
   "deployment_artifacts",
   "activations",
+  "data_usage",
+  "state",
+  "logs",
 ] as const;
-const LOGS_PER_PAGE = 1000;
 
 const Head = z.object({ loams_backup: z.literal(1), migration: z.string() });
+const Bytes = z.object({ base64: z.string() }).transform(({ base64 }) => Buffer.from(base64, "base64"));
 const Line = z.union([
-  z.object({ table: z.string(), row: z.record(z.string(), z.union([z.string(), z.number(), z.null()])) }),
+  z.object({
+    table: z.string(),
+    row: z.record(z.string(), z.union([z.string(), z.number(), z.null(), Bytes])),
+  }),
   z.object({ artifact: z.object({ org: Name, digest: z.string() }), base64: z.string() }),
   z.object({ end: z.literal(true) }),
 ]);
 
-/** The lines, before compression. All but the logs are of one moment. */
-export async function* backupLines(database: Database, objects: Objects): AsyncGenerator<string> {
-  const line = (value: z.infer<typeof Head | typeof Line>): string => `${JSON.stringify(value)}\n`;
-  const { rows, artifacts } = await database.transaction().execute(async (transaction) => {
-    const rows: string[] = [];
-    for (const table of TABLES) {
-      for (const row of await transaction.selectFrom(table).selectAll().execute())
-        rows.push(line({ table, row }));
-    }
-    return { rows, artifacts: await transaction.selectFrom("artifacts").select(["org", "digest"]).execute() };
-  });
+/** The lines, before compression. Rows are read a page at a time, as fast as the lines are taken. */
+export async function* backupLines(moment: Database, objects: Objects): AsyncGenerator<string> {
+  const line = (value: z.input<typeof Head | typeof Line>): string => `${JSON.stringify(value)}\n`;
   yield line({ loams_backup: 1, migration: LATEST_MIGRATION });
-  yield* rows;
-  for (const artifact of artifacts) {
-    yield line({
-      artifact,
-      base64: Buffer.from(await objects.get(artifactKey(artifact))).toString("base64"),
-    });
+  for (const table of TABLES) {
+    for await (const row of moment.selectFrom(table).selectAll().stream()) {
+      const cells = Object.entries(row).map(([column, value]) => [
+        column,
+        value instanceof Uint8Array ? { base64: base64Of(value) } : value,
+      ]);
+      yield line({ table, row: Object.fromEntries(cells) });
+    }
   }
-  for (let after: number | undefined = 0; after !== undefined; ) {
-    const page: { id: number }[] = await database
-      .selectFrom("logs")
-      .selectAll()
-      .where("id", ">", after)
-      .orderBy("id")
-      .limit(LOGS_PER_PAGE)
-      .execute();
-    for (const row of page) yield line({ table: "logs", row });
-    after = page.at(-1)?.id;
-  }
+  for await (const artifact of moment.selectFrom("artifacts").select(["org", "digest"]).stream())
+    yield line({ artifact, base64: base64Of(await objects.get(artifactKey(artifact))) });
   yield line({ end: true });
+}
+
+function base64Of({ buffer, byteOffset, length }: Uint8Array): string {
+  return Buffer.from(buffer, byteOffset, length).toString("base64");
+}
+
+/** `readline` would read a thousand lines ahead, however long they are. */
+async function* linesIn(bytes: AsyncIterable<Buffer>): AsyncGenerator<string> {
+  let begun: Buffer[] = [];
+  for await (let chunk of bytes) {
+    for (let end = chunk.indexOf("\n"); end >= 0; end = chunk.indexOf("\n")) {
+      yield Buffer.concat([...begun, chunk.subarray(0, end)]).toString();
+      begun = [];
+      chunk = chunk.subarray(end + 1);
+    }
+    begun.push(chunk);
+  }
 }
 
 /** Fills a database that holds nothing. If the backup is not whole, it still holds nothing. */
@@ -75,9 +82,7 @@ export async function restore(
   backup: Readable,
   name: string,
 ): Promise<void> {
-  const lines = createInterface({ input: pipeline(backup, createGunzip(), () => {}) })[
-    Symbol.asyncIterator
-  ]();
+  const lines = linesIn(pipeline(backup, createGunzip(), () => {}));
   const next = async <Schema extends z.ZodType>(schema: Schema): Promise<z.output<Schema>> => {
     try {
       const { value, done } = await lines.next();

@@ -9,9 +9,11 @@ import type { Database, Tables } from "./tables.ts";
 
 export const LATEST_MIGRATION = Object.keys(MIGRATIONS).at(-1) ?? "";
 
+const FILE = "loams.sqlite";
+
 /** Opens the database in a data folder, which no other process may then open. `destroy` closes it. */
 export async function openDatabase(folder: string): Promise<Database> {
-  const path = join(folder, "loams.sqlite");
+  const path = join(folder, FILE);
   await mkdir(folder, { recursive: true, mode: 0o700 });
   // SQLite gives its side files the mode of this one.
   await writeFile(path, "", { flag: "a", mode: 0o600 });
@@ -27,6 +29,20 @@ export async function openDatabase(folder: string): Promise<Database> {
           `Another Loams server is using ${folder}; stop it, or choose another folder`,
         )
       : new LoamsError("CONFIGURATION_ERROR", `${path} can't be opened: ${messageOf(error)}`);
+  }
+}
+
+/** The database as it is now, on a connection of its own: however long it is read, nobody waits. `destroy` ends it. */
+export async function openMoment(folder: string): Promise<Database> {
+  const moment = new Kysely<Tables>({ dialect: sqliteDialect(join(folder, FILE), true) });
+  try {
+    await sql`begin`.execute(moment);
+    // It is the first read that fixes what a transaction sees.
+    await moment.selectFrom("orgs").select("name").limit(1).execute();
+    return moment;
+  } catch (error) {
+    await moment.destroy();
+    throw error;
   }
 }
 

@@ -13,9 +13,9 @@ import {
 } from "kysely";
 
 /** Kysely over `node:sqlite` in a worker thread. Kysely hands its one connection to one user at a time. */
-export function sqliteDialect(path: string): Dialect {
+export function sqliteDialect(path: string, readOnly = false): Dialect {
   return {
-    createDriver: () => new WorkerDriver(path),
+    createDriver: () => new WorkerDriver(path, readOnly),
     createQueryCompiler: () => new SqliteQueryCompiler(),
     createAdapter: () => new TransactionalAdapter(),
     createIntrospector: (database) => new SqliteIntrospector(database),
@@ -34,10 +34,10 @@ class WorkerDriver implements Driver, DatabaseConnection {
   readonly #exited: Promise<unknown>;
   #failure: unknown;
 
-  constructor(path: string) {
+  constructor(path: string, readOnly: boolean) {
     const source = new URL(`./sqlite-worker${extname(import.meta.url)}`, import.meta.url);
     this.#worker = new Worker(source, {
-      workerData: path,
+      workerData: { path, readOnly },
       execArgv: ["--disable-warning=ExperimentalWarning"],
     });
     this.#exited = new Promise((resolve) => this.#worker.once("exit", resolve));
@@ -46,16 +46,21 @@ class WorkerDriver implements Driver, DatabaseConnection {
     });
   }
 
-  async executeQuery<Row>({ sql, parameters }: CompiledQuery): Promise<QueryResult<Row>> {
+  async #ask<Row>(query: object | "more"): Promise<QueryResult<Row>> {
     if (this.#failure) throw this.#failure;
-    this.#worker.postMessage({ sql, parameters });
+    this.#worker.postMessage(query);
     const [answer] = await once(this.#worker, "message");
     if ("error" in answer) throw new Error(answer.error);
     return answer;
   }
 
-  async *streamQuery<Row>(query: CompiledQuery): AsyncIterableIterator<QueryResult<Row>> {
-    yield await this.executeQuery(query);
+  executeQuery<Row>({ sql, parameters }: CompiledQuery): Promise<QueryResult<Row>> {
+    return this.#ask({ sql, parameters });
+  }
+
+  async *streamQuery<Row>({ sql, parameters }: CompiledQuery): AsyncIterableIterator<QueryResult<Row>> {
+    let page = await this.#ask<Row>({ sql, parameters, paged: true });
+    for (; page.rows.length > 0; page = await this.#ask("more")) yield page;
   }
 
   async init(): Promise<void> {}
@@ -79,6 +84,7 @@ class WorkerDriver implements Driver, DatabaseConnection {
   }
 
   async destroy(): Promise<void> {
+    this.#failure ??= new Error("The database is closed");
     this.#worker.postMessage("close");
     await this.#exited;
   }

@@ -1,35 +1,59 @@
-/** The thread that holds the SQLite connection, so that no query or fsync stops the event loop. */
-import { DatabaseSync, type SQLInputValue } from "node:sqlite";
+/** The thread that holds a SQLite connection, so that no query or fsync stops the event loop. */
+import { DatabaseSync, type SQLInputValue, type SQLOutputValue } from "node:sqlite";
 import { parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "../model/errors.ts";
+import { MIB } from "../model/limits.ts";
 
-type Query = { sql: string; parameters: SQLInputValue[] } | "close";
-type Answer = { rows: unknown[] } | { error: string };
+/** A paged query gives its first rows, and "more" the next, until there are none. */
+type Query = { sql: string; parameters: SQLInputValue[]; paged?: true } | "more" | "close";
+type Row = Record<string, SQLOutputValue>;
 
-const path: string = workerData;
+const PAGE = { rows: 1000, bytes: MIB };
+
+const { path, readOnly }: { path: string; readOnly: boolean } = workerData;
 
 // The kernel drops this lock with the process, however that ends. It is a file of its own so
 // that other tools can still read the database.
-const lock = new DatabaseSync(`${path}.lock`);
-lock.exec("pragma journal_mode = off; begin exclusive");
+const lock = readOnly ? undefined : new DatabaseSync(`${path}.lock`);
+lock?.exec("pragma journal_mode = off; begin exclusive");
 
-const database = new DatabaseSync(path, { timeout: 5000 });
-database.exec("pragma journal_mode = wal; pragma synchronous = full");
+const database = new DatabaseSync(path, { timeout: 5000, readOnly });
+// The log grows while a backup reads, and is cut back to this size afterwards.
+if (!readOnly)
+  database.exec(
+    `pragma journal_mode = wal; pragma synchronous = full; pragma journal_size_limit = ${64 * MIB}`,
+  );
+
+let cursor: Iterator<Row> | undefined;
 
 parentPort?.on("message", (query: Query) => {
   if (query === "close") {
     database.close();
-    lock.close();
+    lock?.close();
     parentPort?.close();
-  } else {
-    parentPort?.postMessage(answer(query.sql, query.parameters));
+    return;
+  }
+  try {
+    if (query === "more") return parentPort?.postMessage({ rows: nextPage() });
+    const statement = database.prepare(query.sql);
+    cursor = query.paged && statement.iterate(...query.parameters);
+    parentPort?.postMessage({ rows: cursor ? nextPage() : statement.all(...query.parameters) });
+  } catch (error) {
+    parentPort?.postMessage({ error: messageOf(error) });
   }
 });
 
-function answer(sql: string, parameters: SQLInputValue[]): Answer {
-  try {
-    return { rows: database.prepare(sql).all(...parameters) };
-  } catch (error) {
-    return { error: messageOf(error) };
+function nextPage(): Row[] {
+  const rows: Row[] = [];
+  for (let bytes = 0; cursor && rows.length < PAGE.rows && bytes < PAGE.bytes; ) {
+    const { value: row, done } = cursor.next();
+    if (done) {
+      cursor = undefined;
+    } else {
+      rows.push(row);
+      for (const value of Object.values(row))
+        if (typeof value === "string" || value instanceof Uint8Array) bytes += value.length;
+    }
   }
+  return rows;
 }

@@ -5,12 +5,13 @@ import { Artifacts } from "./artifacts.ts";
 import { AwsAccounts } from "./aws-accounts.ts";
 import { backupLines, restore } from "./backup.ts";
 import { BurstSpending } from "./burst-spending.ts";
-import { migrate, openDatabase } from "./database.ts";
+import { migrate, openDatabase, openMoment } from "./database.ts";
 import { Deployments } from "./deployments.ts";
 import { Logs } from "./logs.ts";
 import { objectsInFolder } from "./objects.ts";
 import { Orgs } from "./orgs.ts";
 import { Projects } from "./projects.ts";
+import { Sweeper } from "./sweeper.ts";
 import { Tokens } from "./tokens.ts";
 
 const OBJECTS_FOLDER = "objects";
@@ -24,6 +25,7 @@ export interface Store {
   deployments: Deployments;
   artifacts: Artifacts;
   logs: Logs;
+  sweeper: Sweeper;
   backupLines(): AsyncIterable<string>;
   close(): Promise<void>;
 }
@@ -37,7 +39,16 @@ export async function openStore(folder: string, logger: Logger): Promise<Store> 
     const logs = new Logs(database, logger);
     const burstSpending = await BurstSpending.load(database, logger);
     const flush = (): Promise<unknown> => Promise.all([logs.flush(), burstSpending.flush()]);
+    async function* linesOfNow(): AsyncGenerator<string> {
+      const moment = await openMoment(folder);
+      try {
+        yield* backupLines(moment, objects);
+      } finally {
+        await moment.destroy();
+      }
+    }
     await artifacts.removeStrays();
+    const sweeper = new Sweeper(logger);
     return {
       orgs: await Orgs.load(database),
       tokens: new Tokens(database),
@@ -47,11 +58,16 @@ export async function openStore(folder: string, logger: Logger): Promise<Store> 
       deployments: new Deployments(database),
       artifacts,
       logs,
+      sweeper,
       async *backupLines() {
         await flush();
-        yield* artifacts.heldFor(backupLines(database, objects));
+        yield* artifacts.heldFor(linesOfNow());
       },
-      close: () => flush().then(() => database.destroy()),
+      async close() {
+        await sweeper.close();
+        await flush();
+        await database.destroy();
+      },
     };
   } catch (error) {
     await database.destroy();
