@@ -14,6 +14,10 @@ import type { Routes } from "./routes.ts";
 
 const HOST = new Set(["host"]);
 
+/** No client can send these, so a function may trust them. */
+const TRIGGER_HEADER = "x-loams-trigger";
+const CALLER_HEADER = "x-loams-caller";
+
 export class InternalTrigger implements Gateway {
   readonly #routes: Routes;
   readonly #pipeline: () => Pipeline;
@@ -45,7 +49,8 @@ export class InternalTrigger implements Gateway {
 
     const invocationId = randomUUID();
     const host = `${inHostName(fn.revision.function)}.internal`;
-    const headers = ["host", host, ...forwardable(request.headers, HOST)];
+    const headers = ["host", host, ...forwardable(request.headers, HOST), TRIGGER_HEADER, trigger];
+    if (subject !== null) headers.push(CALLER_HEADER, subject);
     const {
       promise: head,
       resolve,

@@ -39,6 +39,11 @@ export const LIMITS = {
   serviceCallsPerSecond: 50_000,
   /** The bodies of service calls that are read whole, of all orgs together. */
   serviceBodiesBytes: 512 * MIB,
+  stateKeyBytes: KIB,
+  stateValueBytes: MIB,
+  stateKeysAtOnce: 1000,
+  stateRequestBytes: 4 * MIB,
+  stateReadBytes: 16 * MIB,
   /** Functions that call functions. */
   callDepth: 8,
   tokensPerOrg: 1000,

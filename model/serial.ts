@@ -1,15 +1,21 @@
 import { LoamsError } from "./errors.ts";
 
-const MOST_WAITING = 64;
-
 /** Runs the tasks that share a key one after another. */
 export class Serial {
   readonly #queues = new Map<string, { tail: Promise<unknown>; length: number }>();
+  readonly #mostWaiting: number;
+
+  constructor(mostWaiting = 64) {
+    this.#mostWaiting = mostWaiting;
+  }
 
   async run<T>(key: string, task: () => Promise<T>): Promise<T> {
     const queue = this.#queues.get(key) ?? { tail: Promise.resolve(), length: 0 };
-    if (queue.length >= MOST_WAITING) {
-      throw new LoamsError("RATE_LIMITED", `${MOST_WAITING} others are already waiting; try again shortly`);
+    if (queue.length >= this.#mostWaiting) {
+      throw new LoamsError(
+        "RATE_LIMITED",
+        `${this.#mostWaiting} others are already waiting; try again shortly`,
+      );
     }
     this.#queues.set(key, queue);
     queue.length += 1;

@@ -11,7 +11,11 @@ import type { Revision } from "../model/revision.ts";
 import { servicesApp } from "../services/app.ts";
 import { type DoorOptions, openDoor } from "../services/door.ts";
 import { deploymentGrants, Guard } from "../services/identity/guard.ts";
+import { Invocation } from "../services/invocation/invocation.ts";
+import { invocationRoutes } from "../services/invocation/routes.ts";
 import { resolverByOrg, systemResolver } from "../services/resolver.ts";
+import { stateRoutes } from "../services/state/routes.ts";
+import { State } from "../services/state/state.ts";
 import type { Store } from "../store/store.ts";
 import type { Config } from "./config.ts";
 import { listen } from "./listener.ts";
@@ -37,17 +41,20 @@ export interface Services {
 }
 
 export async function startServices(parts: ServicesParts): Promise<Services> {
-  const { config, store, egressOf, metrics, sockets, logger } = parts;
+  const { config, store, gateway, egressOf, metrics, sockets, logger } = parts;
   await using started = new AsyncDisposableStack();
   const egress: DoorOptions = { policyOf: egressOf, sockets, resolverOf: resolverByOrg(systemResolver) };
 
   const guard = new Guard(deploymentGrants, (org) => store.orgs.get(org));
 
+  const state = new State(store.state, guard);
+  const invocation = new Invocation(gateway, guard);
+
   const caches: { forget(org: string): void }[] = [];
   const app = servicesApp({
     ...{ guard, logger },
     openRoutes: [],
-    routes: [],
+    routes: [stateRoutes(state), invocationRoutes(invocation)],
     onCall: (...call) => metrics.addCall(...call),
   });
 

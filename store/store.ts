@@ -11,6 +11,7 @@ import { Logs } from "./logs.ts";
 import { objectsInFolder } from "./objects.ts";
 import { Orgs } from "./orgs.ts";
 import { Projects } from "./projects.ts";
+import { StateStore } from "./state.ts";
 import { Sweeper } from "./sweeper.ts";
 import { Tokens } from "./tokens.ts";
 
@@ -26,6 +27,7 @@ export interface Store {
   artifacts: Artifacts;
   logs: Logs;
   sweeper: Sweeper;
+  state: StateStore;
   backupLines(): AsyncIterable<string>;
   close(): Promise<void>;
 }
@@ -59,6 +61,7 @@ export async function openStore(folder: string, logger: Logger): Promise<Store> 
       artifacts,
       logs,
       sweeper,
+      state: new StateStore(database),
       async *backupLines() {
         await flush();
         yield* artifacts.heldFor(linesOfNow());

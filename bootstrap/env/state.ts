@@ -1,13 +1,14 @@
 import { OWN } from "../../model/services-protocol.ts";
 import type { State, StateChange } from "../../sdk/index.ts";
-import type { Ask } from "./ask.ts";
+import { type Ask, ServiceError } from "./ask.ts";
 
 /** Keys go in the body, since a URL would not keep one such as "..". */
 export function stateOf(ask: Ask): State {
   const post = (action: string, body: object): Promise<Response> =>
     ask(`/v1.0/state/${OWN.state}/${action}`, { method: "POST", body: JSON.stringify(body) });
   const getWithEtag: State["getWithEtag"] = async (key) => {
-    const [{ data, etag = null }] = JSON.parse(await (await post("bulk", { keys: [key] })).text());
+    const [{ data, etag = null, error }] = JSON.parse(await (await post("bulk", { keys: [key] })).text());
+    if (error) throw new ServiceError("VALIDATION_ERROR", error);
     return { value: data, etag };
   };
   const transact: State["transact"] = async (changes) =>

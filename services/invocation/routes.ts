@@ -1,0 +1,86 @@
+/** Dapr's service invocation, with the target, header lines and bodies passed on as they come. */
+import { Http2ServerRequest, Http2ServerResponse } from "node:http2";
+import { PassThrough } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import { Hono } from "hono";
+import { LoamsError } from "../../model/errors.ts";
+import { hasBody, pairsOf, writeHead } from "../../model/headers.ts";
+import type { InternalResponse } from "../../model/internal-call.ts";
+import { PARENT_HEADER } from "../../model/services-protocol.ts";
+import { countedAs, type ServiceContext, type ServiceRoutes, type ServicesEnv } from "../context.ts";
+import { type Invocation, TARGET_HEADER } from "./invocation.ts";
+
+const INVOKE = /^\/v1\.0\/invoke\/([^/?]+)\/method(?:\/|(?=\?|$))/;
+
+/** These come after all other routes, since they take any request that names a function in a header. */
+export function invocationRoutes(invocation: Invocation): ServiceRoutes {
+  const routes = new Hono<ServicesEnv>();
+
+  routes.all("/v1.0/invoke/*", countedAs("invoke"), (c) => {
+    const { url = "" } = c.env.incoming;
+    const [prefix, name] = INVOKE.exec(url) ?? [];
+    if (!prefix || !name) throw new LoamsError("VALIDATION_ERROR", "Call /v1.0/invoke/FUNCTION/method/PATH");
+    return relay(c, invocation, name, `/${url.slice(prefix.length)}`);
+  });
+
+  routes.all("*", async (c, next) => {
+    const name = c.req.header(TARGET_HEADER);
+    const { url = "" } = c.env.incoming;
+    if (name === undefined || !url.startsWith("/")) return next();
+    c.set("api", "invoke");
+    return relay(c, invocation, name, url);
+  });
+  return routes;
+}
+
+async function relay(
+  c: ServiceContext,
+  invocation: Invocation,
+  name: string,
+  target: string,
+): Promise<Response> {
+  const { incoming, outgoing } = c.env;
+  const isHttp2 = incoming instanceof Http2ServerRequest;
+  const hungUp = new AbortController();
+  outgoing.once("close", () => hungUp.abort());
+  // A runner destroys a body that it can't send, and the connection is still needed to say so.
+  const body = (isHttp2 ? !incoming.stream.endAfterHeaders : hasBody(incoming.headers))
+    ? incoming.pipe(new PassThrough())
+    : null;
+  const request = {
+    ...{ method: incoming.method ?? "GET", target, body },
+    headers: pairsOf(incoming.rawHeaders).flatMap((line) => (line[0].startsWith(":") ? [] : line)),
+    isGrpc: isHttp2 && /^application\/grpc(?:$|[+;])/.test(incoming.headers["content-type"] ?? ""),
+  };
+  try {
+    const parent = c.req.header(PARENT_HEADER);
+    const response = await invocation.call(c.var.caller, name, request, { parent, signal: hungUp.signal });
+    c.set("status", response.status);
+    await send(response, outgoing);
+    return RESPONSE_ALREADY_SENT;
+  } finally {
+    incoming.unpipe().resume();
+  }
+}
+
+/** A response that fails after its head is broken off, never ended as if it were whole. */
+async function send(
+  { status, headers, body, trailers }: InternalResponse,
+  outgoing: ServiceContext["env"]["outgoing"],
+): Promise<void> {
+  try {
+    if (outgoing instanceof Http2ServerResponse) {
+      for (const [name, value] of pairsOf(headers)) outgoing.appendHeader(name, value);
+      // gRPC may put its status in the head, and then that must end the stream.
+      if (outgoing.hasHeader("grpc-status")) return void outgoing.end(() => body.resume());
+      outgoing.writeHead(status);
+    } else writeHead(outgoing, status, "", headers);
+    await pipeline(body, outgoing, { end: false });
+    outgoing.addTrailers(Object.fromEntries(pairsOf(trailers)));
+    outgoing.end();
+  } catch (error) {
+    body.destroy();
+    outgoing.destroy(error instanceof Error ? error : undefined);
+  }
+}
