@@ -23,6 +23,8 @@ export function parseHostRule(text: string): HostRule | undefined {
   return url ? { host: url.hostname, port, ...(bits !== undefined && { bits: Number(bits) }) } : undefined;
 }
 
+export const LOOPBACK_HOSTS = ["127.0.0.1", "[::1]", "localhost"];
+
 export function unbracketed(host: string): string {
   return host.replace(/^\[(.*)\]$/, "$1");
 }

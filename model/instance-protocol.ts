@@ -57,6 +57,8 @@ export interface BridgeConfig {
   hasShortcut: boolean;
   /** What the app may reach, and on which ports. Null where it has the machine's own network. */
   egress: { allow: string[]; ports: number[] } | null;
+  /** Where to offer the Dapr API on loopback, by the variable that tells the app. With 0, on any free port. */
+  daprPorts: Record<string, number>;
 }
 
 /** Names the descriptor on which a Node app's starter finds the instance's listener. */

@@ -3,11 +3,24 @@ import { createServer as createHttp2Server, type Http2ServerRequest } from "node
 import type { TlsOptions } from "node:tls";
 import { getRequestListener } from "@hono/node-server";
 import { DualServer } from "../gateway/http/dual-server.ts";
+import { sha256 } from "../model/digest.ts";
+import { LoamsError } from "../model/errors.ts";
 import { LIMITS } from "../model/limits.ts";
+import { TOKEN_HEADER } from "../model/services-protocol.ts";
 import type { ServiceRoutes } from "../services/context.ts";
 import type { Caller } from "../services/identity/caller.ts";
 
 export type Identify = (request: IncomingMessage | Http2ServerRequest) => Caller | Promise<Caller>;
+
+/** An app with no sandbox shares loopback with the whole machine, so its door takes a token too. */
+export function atDoor(caller: Caller, token: string | undefined): Identify {
+  if (token === undefined) return () => caller;
+  const digest = sha256(token);
+  return ({ headers }) => {
+    if (sha256(String(headers[TOKEN_HEADER] ?? "")) === digest) return caller;
+    throw new LoamsError("UNAUTHENTICATED", `Send $DAPR_API_TOKEN in the ${TOKEN_HEADER} header`);
+  };
+}
 
 /** Serves the services by HTTP/1.1 and HTTP/2. Only `identify` differs between a door and the listener. */
 export function serviceServer(app: ServiceRoutes, identify: Identify, tls?: TlsOptions): DualServer {

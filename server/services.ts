@@ -20,7 +20,7 @@ import type { Store } from "../store/store.ts";
 import type { Config } from "./config.ts";
 import { listen } from "./listener.ts";
 import type { ServiceMetrics } from "./service-metrics.ts";
-import { serviceServer } from "./service-server.ts";
+import { atDoor, serviceServer } from "./service-server.ts";
 
 interface ServicesParts {
   config: Config;
@@ -34,7 +34,7 @@ interface ServicesParts {
 }
 
 export interface Services {
-  openDoor(revision: Revision, working: string): Promise<() => void>;
+  openDoor(revision: Revision, working: string, token?: string): Promise<() => void>;
   /** An org has been suspended: all that is cached for it goes. */
   forget(org: string): void;
   close(): Promise<void>;
@@ -67,9 +67,8 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
   const running = started.move();
   return {
     // Whoever speaks on a door is its instance, so there is no token in a sandbox to steal.
-    async openDoor(revision, working) {
-      const caller = { revision };
-      const server = serviceServer(app, () => caller).on("connection", (socket) => {
+    async openDoor(revision, working, token) {
+      const server = serviceServer(app, atDoor({ revision }, token)).on("connection", (socket) => {
         if (sockets.take(revision.org)) socket.once("close", () => sockets.give(revision.org));
         else socket.destroy();
       });

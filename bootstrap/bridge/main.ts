@@ -17,11 +17,13 @@ import {
   LISTENING,
 } from "../../model/instance-protocol.ts";
 import { AppPort } from "./app-port.ts";
+import { openDaprPorts } from "./dapr-ports.ts";
 import { openWayOut } from "./way-out.ts";
 
-const { command, cwd, env, port, hasShortcut, egress }: BridgeConfig = JSON.parse(
-  readFileSync(INSTANCE_PATHS.config, "utf8"),
-);
+const config: BridgeConfig = JSON.parse(readFileSync(INSTANCE_PATHS.config, "utf8"));
+const { command, cwd, port, hasShortcut, egress } = config;
+const daprPorts = Object.values(config.daprPorts);
+const env = { ...(await openDaprPorts(config)), ...config.env };
 const isInOwnNamespace = egress !== null && process.pid <= 2;
 const appPort = new AppPort(port);
 const listener = createServer({ allowHalfOpen: true }, (node) => appPort.join(node));
@@ -49,7 +51,7 @@ function start(): Promise<void> {
       process.exit(127);
     });
   if (hasShortcut) listener.close();
-  return appPort.opened(egress?.ports);
+  return appPort.opened(egress?.ports.concat(daprPorts));
 }
 
 function terminate(): void {
@@ -74,7 +76,7 @@ async function answerProbe(node: Socket): Promise<void> {
   node.end(".");
 }
 
-if (egress) await openWayOut(egress);
+if (egress) await openWayOut(egress, daprPorts);
 
 const orders = createServer((node) => {
   const hangUp = (): void => void node.destroy();

@@ -3,13 +3,17 @@ import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { connect, createServer, isIPv6, type Socket } from "node:net";
 import { text } from "node:stream/consumers";
-import { reachOf } from "../../model/host-rules.ts";
+import { LOOPBACK_HOSTS, reachOf } from "../../model/host-rules.ts";
 import { type BridgeConfig, INSTANCE_PATHS, TUNNEL_HEADER } from "../../model/instance-protocol.ts";
+import { joinServices } from "./dapr-ports.ts";
 import { Names } from "./names.ts";
 
 const DNS_PORT = 53;
 
-export async function openWayOut({ allow, ports }: NonNullable<BridgeConfig["egress"]>): Promise<void> {
+export async function openWayOut(
+  { allow, ports }: NonNullable<BridgeConfig["egress"]>,
+  daprPorts: readonly number[],
+): Promise<void> {
   const names = new Names(allow, (name) =>
     console.error(`${JSON.stringify(name)} is not in the function's network.allow`),
   );
@@ -29,9 +33,11 @@ export async function openWayOut({ allow, ports }: NonNullable<BridgeConfig["egr
   }
 
   const listeners = ports.map((port) =>
-    createServer({ allowHalfOpen: true, noDelay: true }, (socket) =>
-      tunnel(socket, `${hostAt(socket.localAddress?.replace(/^::ffff:/, "") ?? "", port)}:${port}`),
-    ).listen({ port, backlog: 4096 }),
+    createServer({ allowHalfOpen: true, noDelay: true }, (socket) => {
+      const host = hostAt(socket.localAddress?.replace(/^::ffff:/, "") ?? "", port);
+      if (daprPorts.includes(port) && LOOPBACK_HOSTS.includes(host)) joinServices(socket);
+      else tunnel(socket, `${host}:${port}`);
+    }).listen({ port, backlog: 4096 }),
   );
   await Promise.all([dns.bind(DNS_PORT, "127.0.0.1"), ...listeners].map((it) => once(it, "listening")));
 }

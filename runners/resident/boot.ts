@@ -63,6 +63,11 @@ export async function boot(spec: BootSpec): Promise<Booted> {
     if (passed || spec.signal.aborted) sandbox.kill();
   }, LOOK_EVERY_MS);
 
+  const isMended = sandbox.exited.then(() => {
+    const change = spec.engine.learnFrom?.(output.complaint, spec.code);
+    if (change) output.onNotice(["log", null, "warn", change]);
+    return change !== undefined;
+  });
   const answering = output.listening.then(async () => {
     const line = await spec.engine.lineTo(sandbox, spec.code);
     void sandbox.exited.then(() => line.close());
@@ -76,20 +81,21 @@ export async function boot(spec: BootSpec): Promise<Booted> {
   if (line && !passed) return { sandbox, output, line };
 
   const exit = await sandbox.exited;
+  if ((await isMended) && !passed && !spec.signal.aborted) return boot(spec);
   if (ranOutOfMemory(exit, output)) passed = "memory";
   throw new LoadError(await explain(spec, passed, exit, output.complaint), sandbox.gauge.cpuUsec());
 }
 
 async function startSandbox(spec: BootSpec): Promise<{ sandbox: Sandbox; configPath: string }> {
   const { host, engine, revision, code } = spec;
-  const { config, ...launch } = await engine.launch(revision, code);
+  const { config, doorToken, ...launch } = await engine.launch(revision, code);
   let configPath = "";
   let door: Promise<() => void> | undefined;
   const closeDoor = (): void => void door?.then((close) => close()).catch(() => {});
   const prepare = async (working: string): Promise<void> => {
     const doorPath = join(working, INSTANCE_PATHS.door);
     configPath = join(working, INSTANCE_PATHS.config);
-    door = mkdir(dirname(doorPath)).then(() => host.openDoor(revision, working));
+    door = mkdir(dirname(doorPath)).then(() => host.openDoor(revision, working, doorToken));
     await Promise.all([door, writeFile(configPath, config)]);
   };
   try {

@@ -20,6 +20,8 @@ export interface Code {
 type Launch = Pick<SandboxSpec, "program" | "args" | "app"> & {
   env?: Record<string, string>;
   config: string;
+  /** If others can reach the instance's way to the services: what it must then show to be served. */
+  doorToken?: string | undefined;
 };
 
 /** How a resident runner runs one contract. */
@@ -38,6 +40,8 @@ export interface Engine {
   lineTo(sandbox: Sandbox, code: Code): Promise<Line>;
   /** For a program that has no bundle to find a failure in: what its author should see of its last output. */
   lastWords?(complaint: string, code: Code): string;
+  /** Is given the last output of an instance that has ended. If the next will be started differently, it says how. */
+  learnFrom?(complaint: string, code: Code): string | undefined;
   /** A line on stderr without what concerns only the engine's insides. Empty if that is all of it. */
   forAuthor(line: string): string;
 }
@@ -55,7 +59,7 @@ export interface ResidentHost {
   /** For all its instances together. */
   memoryBytes: number;
   /** Serves an instance's only ways out, on unix sockets beneath its working folder. Returns the way to stop. */
-  openDoor(revision: Revision, working: string): Promise<() => void>;
+  openDoor(revision: Revision, working: string, token?: string): Promise<() => void>;
   log(revision: Revision, entry: LogEntry): void;
   finished(sandbox: FinishedSandbox): void;
   logger: Logger;

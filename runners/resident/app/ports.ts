@@ -1,4 +1,5 @@
-import { parseHostRule } from "../../../model/host-rules.ts";
+import { LOOPBACK_HOSTS, parseHostRule, Reach, reachOf } from "../../../model/host-rules.ts";
+import { DAPR_PORTS } from "../../../model/services-protocol.ts";
 
 /** The bridge must listen on each port that an app may dial, so a rule without a port opens only these. */
 const USUAL = [
@@ -15,4 +16,25 @@ export function portsOf(allow: readonly string[]): { own: number; outbound: numb
   let own = FIRST_CHOICE;
   while (outbound.has(own)) own += 1;
   return { own, outbound: [...outbound] };
+}
+
+/**
+ * Where the bridge offers the Dapr API. In a sandbox `vars` may move it, and a port of loopback that the app may dial
+ * is some other server's. With no sandbox it takes a free port, unless `vars` lead the app elsewhere.
+ */
+export function daprPortsOf(
+  vars: Readonly<Record<string, string>>,
+  allow: readonly string[],
+  isConfined: boolean,
+): Record<string, number> {
+  const usual = Object.entries({ DAPR_HTTP_PORT: DAPR_PORTS[0], DAPR_GRPC_PORT: DAPR_PORTS[1] });
+  if (!isConfined) return Object.fromEntries(usual.flatMap(([name]) => (name in vars ? [] : [[name, 0]])));
+  const isFree = (port: number): boolean =>
+    Number.isInteger(port) &&
+    port > 0 &&
+    port <= 65_535 &&
+    port !== portsOf(allow).own &&
+    LOOPBACK_HOSTS.every((host) => reachOf(allow, host, port) !== Reach.any);
+  const asked = usual.map(([name, port]) => [name, Number(vars[name] ?? port)] as const);
+  return Object.fromEntries(asked.filter(([, port]) => isFree(port)));
 }
