@@ -46,6 +46,11 @@ export const LIMITS = {
   stateReadBytes: 16 * MIB,
   /** Functions that call functions. */
   callDepth: 8,
+  /** In a gRPC call to the Dapr API, or to an app's callback. */
+  grpcMessageBytes: 4 * MIB,
+  grpcMessageFields: 50_000,
+  /** Of all orgs together. */
+  configurationStreams: 10_000,
   tokensPerOrg: 1000,
   projectsPerOrg: 1000,
 } as const;

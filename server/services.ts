@@ -9,6 +9,8 @@ import type { Gateway } from "../model/internal-call.ts";
 import type { Logger } from "../model/log.ts";
 import type { Revision } from "../model/revision.ts";
 import { servicesApp } from "../services/app.ts";
+import { Configuration } from "../services/dapr/configuration.ts";
+import { daprRoutes, healthRoutes } from "../services/dapr/routes.ts";
 import { type DoorOptions, openDoor } from "../services/door.ts";
 import { deploymentGrants, Guard } from "../services/identity/guard.ts";
 import { Invocation } from "../services/invocation/invocation.ts";
@@ -48,13 +50,14 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
   const guard = new Guard(deploymentGrants, (org) => store.orgs.get(org));
 
   const state = new State(store.state, guard);
+  const configuration = new Configuration(guard);
   const invocation = new Invocation(gateway, guard);
 
   const caches: { forget(org: string): void }[] = [];
   const app = servicesApp({
     ...{ guard, logger },
-    openRoutes: [],
-    routes: [stateRoutes(state), invocationRoutes(invocation)],
+    openRoutes: [healthRoutes()],
+    routes: [daprRoutes(configuration), stateRoutes(state), invocationRoutes(invocation)],
     onCall: (...call) => metrics.addCall(...call),
   });
 
