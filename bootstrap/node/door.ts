@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { Agent, setGlobalDispatcher } from "undici";
+import { Agent, Dispatcher1Wrapper, setGlobalDispatcher } from "undici";
 import { INSTANCE_PATHS, SCHEME_HEADER } from "../../model/instance-protocol.ts";
 import { ACCEPT_ENCODING } from "../encoding.ts";
 import { type Ask, askWith, DOOR_ORIGIN } from "../env/ask.ts";
@@ -8,7 +8,9 @@ import { type Ask, askWith, DOOR_ORIGIN } from "../env/ask.ts";
 export function askThroughDoor(): Ask {
   const { fetch } = globalThis;
   const socketPath = resolve(INSTANCE_PATHS.services);
-  const dispatcher = new Agent({ connect: { socketPath }, headersTimeout: 0, bodyTimeout: 0 });
+  const dispatcher = new Dispatcher1Wrapper(
+    new Agent({ connect: { socketPath }, headersTimeout: 0, bodyTimeout: 0 }),
+  );
   return askWith((path, init) =>
     fetch(DOOR_ORIGIN + path, Object.assign(init, { dispatcher, duplex: "half" })),
   );

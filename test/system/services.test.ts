@@ -106,7 +106,7 @@ describe.each(["supervisor", "process"])("on the %s runner", (runner) => {
     expect((await relay("/app/echo", { method: "POST", body })).bytes.equals(body)).toBe(true);
     expect((await relay("/app/cookies")).headers["set-cookie"]).toHaveLength(2);
     expect(await relay("/app/redirect")).toMatchObject({ status: 302, headers: { location: "/elsewhere" } });
-    expect((await relay("/app/status?n=204")).status).toBe(204);
+    expect(await relay("/app/status/204")).toMatchObject({ status: 204, text: "" });
     expect(await (await fetch(`${urls[`${runner}_relay`]}/app/gzip`)).text()).toBe("squeeze ".repeat(1000));
   });
 
