@@ -49,7 +49,7 @@ export async function buildProject(
 
   for (const [name, fn] of Object.entries(manifest.functions)) {
     onStart(name);
-    const { contract, public: isPublic, hosts } = fn;
+    const { contract, public: isPublic, hosts, subscriptions } = fn;
     const source = JSON.stringify([contract, fn.entry, fn.command, fn.image, fn.protocol, fn.dir, fn.spa]);
     const built = bySource.get(source) ?? (await buildFunction(root, name, fn));
     bySource.set(source, built);
@@ -74,6 +74,7 @@ export async function buildProject(
       contract,
       public: isPublic,
       hosts,
+      ...(subscriptions && { subscriptions }),
       environments: { development, production },
     });
   }

@@ -77,7 +77,7 @@ const login = () => import("./commands/login.ts");
 const backups = () => import("./commands/backup.ts");
 
 reporting(program, "init [dir]", "make a working project")
-  .option("--template <name>", "agent, hello, burst, site, express or django", "agent")
+  .option("--template <name>", "agent, hello, events, burst, site, express or django", "agent")
   .action(async (dir, options) => (await import("./commands/init.ts")).init(dir, options));
 listening("dev [dir]", "serve a project, rebuild it on save, and show each call's wall and CPU time").action(
   async (dir, options) => (await import("./commands/dev.ts")).dev(dir, options),

@@ -51,6 +51,22 @@ export const LIMITS = {
   grpcMessageFields: 50_000,
   /** Of all orgs together. */
   configurationStreams: 10_000,
+  subscriptionsPerFunction: 100,
+  /** Of one event's data. */
+  eventBytes: MIB,
+  eventAttributes: 64,
+  eventAttributeBytes: 8 * KIB,
+  eventRequestBytes: 4 * MIB,
+  eventsPerBatch: 1000,
+  /** Events times the subscriptions that get them. */
+  deliveriesPerPublish: 10_000,
+  /** Of all orgs together. */
+  deliveriesAtOnce: 500,
+  duplicateWindowMs: 24 * 3_600_000,
+  deadLetterMs: 14 * 24 * 3_600_000,
+  publishKeysPerProject: 100,
+  /** With one org's publish keys. */
+  postsPerSecond: 2000,
   tokensPerOrg: 1000,
   projectsPerOrg: 1000,
 } as const;

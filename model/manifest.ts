@@ -16,6 +16,7 @@ import {
   Vars,
 } from "./settings.ts";
 import { runnerOfSite, siteProblems } from "./static-manifest.ts";
+import { Subscriptions } from "./subscription.ts";
 
 export const MANIFEST_FILE = "loams.toml";
 
@@ -70,6 +71,7 @@ const FunctionManifest = table(
     spa: z.boolean().optional().describe("Whether a page that the site lacks gets its index.html"),
     public: z.boolean().default(true).describe("Whether the function has URLs"),
     hosts: z.array(HostName).max(LIMITS.hosts).default([]).describe("Further host names in production"),
+    subscriptions: Subscriptions.optional(),
     ...OVERRIDABLE,
     ...GRANT_FIELDS,
   },

@@ -1,6 +1,7 @@
 import { hostMatches } from "./host-rules.ts";
 import { burstOf, functionKey, type Placement, type Revision, revisionOf } from "./revision.ts";
 import type { Snapshot } from "./snapshot.ts";
+import type { Subscription } from "./subscription.ts";
 
 /** A deployment as one environment serves it. */
 export interface Site extends Placement {
@@ -17,6 +18,7 @@ export interface SiteFunction {
   readonly burst: Revision | undefined;
   readonly public: boolean;
   readonly hosts: readonly string[];
+  readonly subscriptions: readonly Subscription[];
 }
 
 /** Claimed hosts lead to production, and only while the org's `grants` cover them. */
@@ -29,6 +31,7 @@ export function siteOf(placement: Placement, snapshot: Snapshot, grants: readonl
       revision,
       burst: burstOf(revision),
       public: fn.public,
+      subscriptions: fn.subscriptions ?? [],
       hosts: environment === "production" ? fn.hosts.filter((host) => isGranted(grants, host)) : [],
     };
   });

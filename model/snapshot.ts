@@ -5,6 +5,7 @@ import { Digest, hostLabelProblems, Name } from "./names.ts";
 import { HostName } from "./network.ts";
 import { table, unknown } from "./problems.ts";
 import { Contract, Settings } from "./settings.ts";
+import { Subscriptions } from "./subscription.ts";
 
 const FunctionSnapshot = table({
   name: Name,
@@ -12,6 +13,7 @@ const FunctionSnapshot = table({
   contract: Contract,
   public: z.boolean(),
   hosts: z.array(HostName).max(LIMITS.hosts),
+  subscriptions: Subscriptions.optional(),
   environments: table({ development: Settings, production: Settings }),
 });
 export type FunctionSnapshot = z.infer<typeof FunctionSnapshot>;
@@ -34,6 +36,8 @@ export const Snapshot = table({
       ...clashesIn({ ...development, vars: { ...development.vars, ...production.vars } }),
       ...strangers.map((name) => ({ key: "calls", cause: `${name}: ${unknown("function", name, names)}` })),
     ];
+    if (fn.contract === "static" && fn.subscriptions)
+      problems.push({ key: "subscriptions", cause: "a static site can't have any" });
     for (const { key, cause } of problems)
       context.addIssue({ code: "custom", path: ["functions", fn.name, key], message: cause });
     for (const host of fn.hosts) {

@@ -18,7 +18,7 @@ export function* siteProblems(at: readonly string[], table: unknown): Generator<
   if (keys.runner === "lambda" || keys.runner === "knative")
     yield { path: [...at, "runner"], cause: `can't be "${keys.runner}", since ${SERVED_HERE}; remove it` };
   if (keys.burst) yield { path: [...at, "burst"], cause: `is of no use, since ${SERVED_HERE}; remove it` };
-  for (const key of ["lambda", "knative", "network", "vars"])
+  for (const key of ["lambda", "knative", "network", "vars", "subscriptions"])
     if (key in keys) yield { path: [...at, key], cause: NO_CODE };
   for (const key of ["cpu_ms", "memory_mb"])
     if (key in keysOf(keys.limits)) yield { path: [...at, "limits", key], cause: NO_CODE };

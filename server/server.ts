@@ -82,14 +82,19 @@ async function assemble(
 
   const routes = new Routes(config.domain, dev !== undefined, (functions) => {
     calls.watch.watch(functions);
+    services.serve(functions);
     observers.activity.keepOnly(functions);
     void observers.metrics.serve(functions);
   });
   const egressOf = (org: string): EgressPolicy => (dev ? "open" : store.orgs.get(org).policy.egress);
+  const log = (source: LogSource, entry: LogEntry): void => {
+    store.logs.append(source, entry);
+    dev?.onLog(source, entry);
+  };
   const lambda = await keep(openLambdaAccounts(config, store.awsAccounts, sandboxes, logger));
   const services = await keep(
     startServices({
-      ...{ config, store, egressOf, logger },
+      ...{ config, store, egressOf, log, logger },
       gateway: new InternalTrigger(routes, () => calls.pipeline),
       metrics: observers.metrics.services,
       sockets: new FairShare(2 * capacity),
@@ -103,10 +108,7 @@ async function assemble(
       isSuspended: (org) => store.orgs.list().some((it) => it.name === org && it.suspended),
       readArtifact: (artifact, span, signal) => store.artifacts.read(artifact, span, signal),
       openDoor: services.openDoor,
-      log(revision, entry) {
-        store.logs.append(revision, entry);
-        dev?.onLog(revision, entry);
-      },
+      log,
       finished: (sandbox) => observers.reporter.finished(sandbox),
       logger,
     }),
@@ -158,6 +160,7 @@ async function assemble(
     warningsOf: (site) => (dev ? [] : egressWarnings(site, store.orgs.get(site.org).policy.egress)),
     applyOrg(org) {
       if (store.orgs.get(org).suspended) services.forget(org);
+      services.eventing.dispatcher.review();
       return runners.applyOrg(org);
     },
     isReady: () => gateway.listening,
@@ -172,6 +175,7 @@ async function assemble(
     announce: () => announce(config.data, publicSide.url, adminSide.url),
     async close(impatience) {
       publicSide.stopAccepting();
+      services.eventing.dispatcher.stop();
       const grace = sleep(config.shutdown_seconds * 1000, undefined, { signal: impatience, ref: false });
       await Promise.race([Promise.all([pipeline.idle(), rollout.idle()]), grace.catch(() => {})]);
       provisioner.close();

@@ -6,12 +6,17 @@ import type { FairShare } from "../model/fair-share.ts";
 import type { EgressPolicy } from "../model/host-rules.ts";
 import { INSTANCE_PATHS } from "../model/instance-protocol.ts";
 import type { Gateway } from "../model/internal-call.ts";
-import type { Logger } from "../model/log.ts";
-import type { Revision } from "../model/revision.ts";
+import type { LogEntry, Logger } from "../model/log.ts";
+import type { LogSource, Revision } from "../model/revision.ts";
+import type { SiteFunction } from "../model/site.ts";
 import { servicesApp } from "../services/app.ts";
 import { Configuration } from "../services/dapr/configuration.ts";
 import { daprRoutes, healthRoutes } from "../services/dapr/routes.ts";
 import { type DoorOptions, openDoor } from "../services/door.ts";
+import { systemClock } from "../services/events/clock.ts";
+import { httpCourier } from "../services/events/courier.ts";
+import { eventRoutes } from "../services/events/routes.ts";
+import { type Eventing, startEventing } from "../services/events/start.ts";
 import { deploymentGrants, Guard } from "../services/identity/guard.ts";
 import { Invocation } from "../services/invocation/invocation.ts";
 import { invocationRoutes } from "../services/invocation/routes.ts";
@@ -32,10 +37,15 @@ interface ServicesParts {
   metrics: ServiceMetrics;
   /** For connections to doors and to upstreams. */
   sockets: FairShare;
+  /** Writes to a function's log. */
+  log(source: LogSource, entry: LogEntry): void;
   logger: Logger;
 }
 
 export interface Services {
+  eventing: Eventing;
+  /** What is served has changed. */
+  serve(functions: readonly SiteFunction[]): void;
   openDoor(revision: Revision, working: string, token?: string): Promise<() => void>;
   /** An org has been suspended: all that is cached for it goes. */
   forget(org: string): void;
@@ -52,12 +62,24 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
   const state = new State(store.state, guard);
   const configuration = new Configuration(guard);
   const invocation = new Invocation(gateway, guard);
+  const eventing = await startEventing({
+    ...parts,
+    guard,
+    courier: httpCourier(gateway),
+    clock: systemClock,
+  });
+  started.defer(() => eventing.dispatcher.close());
 
   const caches: { forget(org: string): void }[] = [];
   const app = servicesApp({
     ...{ guard, logger },
     openRoutes: [healthRoutes()],
-    routes: [daprRoutes(configuration), stateRoutes(state), invocationRoutes(invocation)],
+    routes: [
+      daprRoutes(configuration),
+      stateRoutes(state),
+      invocationRoutes(invocation),
+      eventRoutes(eventing.events),
+    ],
     onCall: (...call) => metrics.addCall(...call),
   });
 
@@ -69,6 +91,10 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
 
   const running = started.move();
   return {
+    eventing,
+    serve(functions) {
+      eventing.serve(functions);
+    },
     // Whoever speaks on a door is its instance, so there is no token in a sandbox to steal.
     async openDoor(revision, working, token) {
       const server = serviceServer(app, atDoor({ revision }, token)).on("connection", (socket) => {

@@ -26,6 +26,10 @@ const TABLES = [
   "activations",
   "data_usage",
   "state",
+  "events",
+  "deliveries",
+  "seen_events",
+  "publish_keys",
   "logs",
 ] as const;
 

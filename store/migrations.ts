@@ -3,9 +3,11 @@ import type { Migration } from "kysely/migration";
 import * as createTables from "./migrations/0001-create-tables.ts";
 import * as addAwsAndBurst from "./migrations/0002-add-aws-and-burst.ts";
 import * as addState from "./migrations/0003-add-state.ts";
+import * as addEvents from "./migrations/0007-add-events.ts";
 
 export const MIGRATIONS: Record<string, Migration> = {
   "0001-create-tables": createTables,
   "0002-add-aws-and-burst": addAwsAndBurst,
   "0003-add-state": addState,
+  "0007-add-events": addEvents,
 };

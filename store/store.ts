@@ -7,6 +7,7 @@ import { backupLines, restore } from "./backup.ts";
 import { BurstSpending } from "./burst-spending.ts";
 import { migrate, openDatabase, openMoment } from "./database.ts";
 import { Deployments } from "./deployments.ts";
+import { EventQueue } from "./events/queue.ts";
 import { Logs } from "./logs.ts";
 import { objectsInFolder } from "./objects.ts";
 import { Orgs } from "./orgs.ts";
@@ -28,6 +29,7 @@ export interface Store {
   logs: Logs;
   sweeper: Sweeper;
   state: StateStore;
+  eventQueue: EventQueue;
   backupLines(): AsyncIterable<string>;
   close(): Promise<void>;
 }
@@ -51,6 +53,8 @@ export async function openStore(folder: string, logger: Logger): Promise<Store> 
     }
     await artifacts.removeStrays();
     const sweeper = new Sweeper(logger);
+    const eventQueue = new EventQueue(database);
+    sweeper.add((now) => eventQueue.sweep(now));
     return {
       orgs: await Orgs.load(database),
       tokens: new Tokens(database),
@@ -62,6 +66,7 @@ export async function openStore(folder: string, logger: Logger): Promise<Store> 
       logs,
       sweeper,
       state: new StateStore(database),
+      eventQueue,
       async *backupLines() {
         await flush();
         yield* artifacts.heldFor(linesOfNow());

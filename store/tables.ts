@@ -2,9 +2,10 @@ import type { Generated, Kysely } from "kysely";
 import type { LogLevel } from "../model/log.ts";
 import type { Environment } from "../model/names.ts";
 import type { Role } from "../model/org.ts";
+import type { EventTables } from "./events/tables.ts";
 
 /** The tables as the latest migration leaves them. Times are ISO 8601 in UTC, and documents are JSON. */
-export interface Tables {
+export interface Tables extends EventTables {
   orgs: { name: string; suspended: number; policy: string; created_at: string };
   tokens: {
     id: string;
