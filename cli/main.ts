@@ -42,6 +42,8 @@ function listening(usage: string, description: string): Command {
     .option("--admin-host <host>", "the control API's address (default: 127.0.0.1)")
     .option("--admin-port <port>", "the control API's port (default: 8788)")
     .option("--services-port <port>", "the port that remote runners call back on (default: 8789)")
+    .option("--services-host <host>", "that port's address (default: 127.0.0.1)")
+    .option("--services-url <url>", "where remote runners reach that port")
     .option("--meter-socket <path>", "where the usage consumer listens")
     .addOption(
       new Option(
@@ -72,6 +74,7 @@ const environment = (description: string): Option =>
 
 const deployments = () => import("./commands/deployments.ts");
 const tenants = () => import("./commands/tenants.ts");
+const sandboxKeys = () => import("./commands/sandbox-keys.ts");
 const aws = () => import("./commands/aws.ts");
 const login = () => import("./commands/login.ts");
 const backups = () => import("./commands/backup.ts");
@@ -147,6 +150,14 @@ inOrg(token, "list", "list an org's tokens").action(async (options) => (await te
 inOrg(token, "revoke <id>", "revoke a token").action(async (id, options) =>
   (await tenants()).revokeToken(id, options),
 );
+
+const sandboxKey = program.command("sandbox-key").description("manage the keys that sign sandbox tokens");
+reporting(sandboxKey, "list", "list the keys in use").action(async (options) =>
+  (await sandboxKeys()).list(options),
+);
+reporting(sandboxKey, "rotate", "sign with a new key; old ones verify until their tokens have expired")
+  .option("--drop-old", "refuse every token so far, at once")
+  .action(async (options) => (await sandboxKeys()).rotate(options));
 
 const account = program.command("aws").description("attach an AWS account to an org, for Lambda");
 inOrg(account, "init", "print the `cdk deploy` command that sets the account up")

@@ -22,6 +22,8 @@ interface RolloutParts {
   store: Store;
   provisioner: Provisioner;
   sites: Sites;
+  /** Lets revisions call the services before a route leads to them. Returns the way to end that. */
+  readying(revisions: readonly Revision[]): () => void;
   keepDeployments: number;
   /** How long an artifact that no deployment names is kept, for a deploy that is under way. */
   artifactGraceMs: number;
@@ -202,6 +204,7 @@ export class Rollout {
     };
     const before = revisionsOf(sites.find(placement));
     const wanted = revisionsOf(checkedSite());
+    const endReadying = this.#parts.readying(wanted);
     try {
       await provisioner.ready(wanted);
       return await this.#switching.run("", async () => {
@@ -211,6 +214,7 @@ export class Rollout {
         return { id, site };
       });
     } finally {
+      endReadying();
       await this.#tidy(placement, [...before, ...wanted]);
     }
   }

@@ -2,6 +2,8 @@
 import { randomUUID } from "node:crypto";
 import { headerValue } from "../model/headers.ts";
 import type { Logger } from "../model/log.ts";
+import { refuseSandboxToken } from "../model/sandbox-token.ts";
+import { TOKEN_HEADER } from "../model/services-protocol.ts";
 import type { SiteFunction } from "../model/site.ts";
 import type { Invocation } from "../runners/runner.ts";
 import { forCaller } from "./failures.ts";
@@ -67,6 +69,8 @@ export function httpTrigger(options: HttpTriggerOptions): OnRequest {
     outlet.watch(() => call?.resume(), onClose);
 
     try {
+      refuseSandboxToken(request.headers.authorization);
+      refuseSandboxToken(request.headers[TOKEN_HEADER]);
       const route = routes.resolve(hostnameOf(request), request.target);
       const { prefix, target } = route;
       const isSharedOrigin = prefix !== "" && options.hasSeveralOrgs();

@@ -108,3 +108,10 @@ export const LogQuery = z.object({
 export type LogQuery = z.infer<typeof LogQuery>;
 
 export const Digests = table({ digests: z.array(Digest).max(LIMITS.functionsPerProject) });
+
+export const SandboxKeyInfo = z.object({
+  id: z.int(),
+  created_at: z.string(),
+  verifies_until: z.string().nullable().describe("Null for the key that signs"),
+});
+export type SandboxKeyInfo = z.infer<typeof SandboxKeyInfo>;

@@ -67,6 +67,10 @@ export const LIMITS = {
   publishKeysPerProject: 100,
   /** With one org's publish keys. */
   postsPerSecond: 2000,
+  sandboxTokenLength: 4 * KIB,
+  sandboxTokenMs: 3_600_000,
+  /** To the services listener, that have shown no credential yet. */
+  strangerConnections: 1024,
   tokensPerOrg: 1000,
   projectsPerOrg: 1000,
 } as const;

@@ -21,3 +21,13 @@ export const HostGrant = lowerCase.regex(
   new RegExp(`^(?:\\*\\.)?${HOST_NAME}$`),
   'must be a host name such as "api.example.com" or "*.example.com"',
 );
+
+/** A URL that paths are added to. It comes out with no slash at its end. */
+export const BaseUrl = z
+  .url({ protocol: /^https?$/, error: "must be an http or https URL", abort: true })
+  .max(1024)
+  .refine(
+    (text) => !/[?#]|^[^/]*\/\/[^/]*@/.test(text),
+    "may have a path, but no user, password, query or fragment",
+  )
+  .overwrite((text) => (URL.parse(text)?.href ?? text).replace(/\/+$/, ""));

@@ -4,10 +4,11 @@ import type { Artifact } from "../model/artifact.ts";
 import type { HeaderLines } from "../model/headers.ts";
 import type { LogEntry } from "../model/log.ts";
 import type { Revision } from "../model/revision.ts";
+import type { RemoteServices } from "../model/services-protocol.ts";
 import type { Contract } from "../model/settings.ts";
 import type { Usage } from "../model/usage.ts";
 
-export type { Artifact, HeaderLines, Revision, Usage };
+export type { Artifact, HeaderLines, RemoteServices, Revision, Usage };
 
 export interface Runner {
   /** What it is, for people. The gateway decides by `capabilities` alone. */
@@ -116,6 +117,8 @@ export type RunnerFactory = (host: {
   options: Record<string, unknown>;
   /** Writes to a function's log. */
   log(revision: Revision, entry: LogEntry): void;
+  /** Where its instances call the services, and the tokens that they send there. */
+  services: RemoteServices;
 }) => Runner | Promise<Runner>;
 
 export type RunnerErrorKind =

@@ -5,10 +5,12 @@ import { z } from "zod";
 import { Principal } from "../model/aws.ts";
 import { LoamsError, systemCodeOf } from "../model/errors.ts";
 import { Name } from "../model/names.ts";
-import { HostName } from "../model/network.ts";
+import { BaseUrl, HostName } from "../model/network.ts";
 import { invalid, parseAs, table } from "../model/problems.ts";
 import { parseToml } from "../model/toml.ts";
 import { ClusterSettings } from "../runners/knative/settings.ts";
+import { OpenFgaSettings } from "../services/identity/openfga-settings.ts";
+import { TrustDomain } from "../services/identity/spiffe.ts";
 
 const Port = z.int().min(0).max(65_535);
 const Text = z.string().min(1).max(4096);
@@ -23,7 +25,11 @@ const FIELDS = {
   admin_port: Port,
   services_host: Text,
   services_port: Port,
-  services_url: HttpUrl,
+  services_url: BaseUrl,
+  services_tls_cert: Text,
+  services_tls_key: Text,
+  services_client_ca: Text,
+  services_trust_domain: TrustDomain,
   domain: HostName,
   public_url: HttpUrl,
   tls_cert: Text,
@@ -57,6 +63,7 @@ const RunnerName = Name.refine((name) => name !== "supervisor" && name !== "proc
 const Layer = table({
   ...FIELDS,
   knative: ClusterSettings,
+  openfga: OpenFgaSettings,
   runners: z.record(RunnerName, OutsideRunner),
 }).partial();
 export type Layer = z.infer<typeof Layer>;
@@ -126,6 +133,9 @@ function layerOfFile(file: string): Layer {
   const beside = (path: string): string => resolve(dirname(file), path);
   for (const key of ["data", "meter_socket", "lambda_node", "tls_cert", "tls_key"] as const)
     if (layer[key]) layer[key] = beside(layer[key]);
+  for (const key of ["services_tls_cert", "services_tls_key", "services_client_ca"] as const)
+    if (layer[key]) layer[key] = beside(layer[key]);
+  if (layer.openfga?.token_file) layer.openfga.token_file = beside(layer.openfga.token_file);
   for (const key of ["kubeconfig", "ingress_ca", "pull_secret"] as const)
     if (layer.knative?.[key]) layer.knative[key] = beside(layer.knative[key]);
   for (const runner of Object.values(layer.runners ?? {})) runner.module = beside(runner.module);

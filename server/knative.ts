@@ -1,10 +1,11 @@
 /** Gives the Knative runner its cluster and its registry. None of it is loaded without a `[knative]` table. */
-import { randomBytes, X509Certificate } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { LoamsError, messageOf, systemCodeOf } from "../model/errors.ts";
+import { LoamsError, messageOf } from "../model/errors.ts";
 import type { KnativeHost, KnativeRunner } from "../runners/knative/knative.ts";
+import { readAuthority } from "./certificate.ts";
 import type { Config } from "./config.ts";
 import { writeWhole } from "./data-folder.ts";
 
@@ -28,7 +29,8 @@ export async function startKnative(
   return new KnativeRunner({
     ...lent,
     kubeconfig: loadKubeconfig(knative.kubeconfig, knative.context),
-    ingressCa: knative.ingress_ca === undefined ? undefined : await readAuthority(knative.ingress_ca),
+    ingressCa:
+      knative.ingress_ca === undefined ? undefined : readAuthority(knative.ingress_ca, "knative.ingress_ca"),
     settings: { ...knative, installation: knative.installation ?? (await installationIn(data)) },
     images: new Images(imageOptionsOf(knative)),
   });
@@ -39,16 +41,4 @@ async function installationIn(folder: string): Promise<string> {
   const path = join(folder, INSTALLATION_FILE);
   if (!existsSync(path)) await writeWhole(path, `i${randomBytes(8).toString("hex")}\n`, 0o644);
   return (await readFile(path, "utf8")).trim();
-}
-
-/** TLS would take any bytes, and then trust nobody. */
-async function readAuthority(path: string): Promise<Buffer> {
-  try {
-    const pem = await readFile(path);
-    new X509Certificate(pem.toString());
-    return pem;
-  } catch (error) {
-    const cause = `${path} can't be read as a certificate in PEM (${systemCodeOf(error)})`;
-    throw new LoamsError("CONFIGURATION_ERROR", `knative.ingress_ca: ${cause}`);
-  }
 }

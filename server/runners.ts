@@ -6,6 +6,7 @@ import type { NodeStatus } from "../model/api.ts";
 import { LoamsError, messageOf } from "../model/errors.ts";
 import { FairShare } from "../model/fair-share.ts";
 import { MIB } from "../model/limits.ts";
+import type { RemoteServices } from "../model/services-protocol.ts";
 import { STATIC_RUNNER } from "../model/static-manifest.ts";
 import type { KnativeHost } from "../runners/knative/knative.ts";
 import type { Ledger } from "../runners/knative/sweep.ts";
@@ -31,7 +32,11 @@ const RunnerShape = z.object({
   ...Object.fromEntries(["deploy", "invoke", "undeploy", "health", "close"].map((name) => [name, method])),
 });
 
-type Lent = Pick<ResidentHost, "openDoor" | "finished" | "logger"> &
+type Lent = {
+  services: RemoteServices;
+  /** The services listener as this machine reaches it, which is no use to a pod. */
+  listenerUrl: string;
+} & Pick<ResidentHost, "openDoor" | "finished" | "logger"> &
   Pick<KnativeHost, "log" | "isSuspended"> &
   Pick<StaticHost, "readArtifact"> &
   Pick<LambdaHost, "accountOf" | "egressOf" | "describe">;
@@ -72,13 +77,15 @@ export async function startRunners(config: Config, sandboxes: Sandboxes, lent: L
   };
 
   const byName = new Map([["supervisor", supervisor(host, isolation)]]);
-  byName.set("lambda", new LambdaRunner({ ...lent, codeRoot }));
+  const url = lent.services.url ?? (config.lambda === "local" ? lent.listenerUrl : undefined);
+  const lambdaHost = { ...lent, codeRoot, services: { ...lent.services, url } };
+  byName.set("lambda", new LambdaRunner(lambdaHost));
   byName.set(STATIC_RUNNER, new StaticRunner({ ...lent, cacheBytes: config.static_cache_mb * MIB }));
   const knative = await startKnative(config, lent);
   if (knative) byName.set("knative", knative);
   if (config.allow_unsandboxed) byName.set("process", processRunner(host));
   for (const [name, { module, options }] of Object.entries(config.runners)) {
-    byName.set(name, await outsideRunner(name, module, { options, log: lent.log }));
+    byName.set(name, await outsideRunner(name, module, { options, log: lent.log, services: lent.services }));
   }
 
   const { countsCpu, limitsMemory } = sandboxes.cgroups;

@@ -108,6 +108,8 @@ async function assemble(
       isSuspended: (org) => store.orgs.list().some((it) => it.name === org && it.suspended),
       readArtifact: (artifact, span, signal) => store.artifacts.read(artifact, span, signal),
       openDoor: services.openDoor,
+      services: services.identity.remote,
+      listenerUrl: services.identity.listenerUrl,
       log,
       finished: (sandbox) => observers.reporter.finished(sandbox),
       logger,
@@ -128,6 +130,7 @@ async function assemble(
 
   const rollout = new Rollout({
     ...{ store, provisioner, sites: routes, logger },
+    readying: (revisions) => services.identity.roster.ready(revisions),
     keepDeployments: config.keep_deployments,
     artifactGraceMs: config.artifact_grace_seconds * 1000,
   });
@@ -163,6 +166,7 @@ async function assemble(
       services.eventing.dispatcher.review();
       return runners.applyOrg(org);
     },
+    rotateSandboxKeys: services.identity.rotateKeys,
     isReady: () => gateway.listening,
   });
   const admin = createServer(getRequestListener(api.fetch));

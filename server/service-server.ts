@@ -3,6 +3,7 @@ import { createServer as createHttp2Server, type Http2ServerRequest } from "node
 import type { TlsOptions } from "node:tls";
 import { getRequestListener } from "@hono/node-server";
 import { DualServer } from "../gateway/http/dual-server.ts";
+import { closeWhenIdle } from "../gateway/http/http2.ts";
 import { sha256 } from "../model/digest.ts";
 import { LoamsError } from "../model/errors.ts";
 import { LIMITS } from "../model/limits.ts";
@@ -37,5 +38,6 @@ export function serviceServer(app: ServiceRoutes, identify: Identify, tls?: TlsO
     maxConcurrentStreams: LIMITS.streamsPerConnection,
     maxHeaderListSize: LIMITS.headerBytes,
   };
-  return new DualServer(createServer(limits, listener), createHttp2Server({ settings }, listener), tls);
+  const http2 = createHttp2Server({ settings }, listener).on("session", closeWhenIdle);
+  return new DualServer(createServer(limits, listener), http2, tls);
 }

@@ -1,9 +1,8 @@
 /** Wires the services, and the two ways to them: each instance's door, and the listener for remote runners. */
-import { once } from "node:events";
+import { EventEmitter, once } from "node:events";
 import { join } from "node:path";
-import { LoamsError } from "../model/errors.ts";
 import type { FairShare } from "../model/fair-share.ts";
-import type { EgressPolicy } from "../model/host-rules.ts";
+import { type EgressPolicy, EgressRefusal } from "../model/host-rules.ts";
 import { INSTANCE_PATHS } from "../model/instance-protocol.ts";
 import type { Gateway } from "../model/internal-call.ts";
 import type { LogEntry, Logger } from "../model/log.ts";
@@ -17,7 +16,7 @@ import { systemClock } from "../services/events/clock.ts";
 import { httpCourier } from "../services/events/courier.ts";
 import { eventRoutes } from "../services/events/routes.ts";
 import { type Eventing, startEventing } from "../services/events/start.ts";
-import { deploymentGrants, Guard } from "../services/identity/guard.ts";
+import { Guard } from "../services/identity/guard.ts";
 import { Invocation } from "../services/invocation/invocation.ts";
 import { invocationRoutes } from "../services/invocation/routes.ts";
 import { resolverByOrg, systemResolver } from "../services/resolver.ts";
@@ -25,7 +24,7 @@ import { stateRoutes } from "../services/state/routes.ts";
 import { State } from "../services/state/state.ts";
 import type { Store } from "../store/store.ts";
 import type { Config } from "./config.ts";
-import { listen } from "./listener.ts";
+import { authorizerOf, type Identity, startIdentity } from "./identity.ts";
 import type { ServiceMetrics } from "./service-metrics.ts";
 import { atDoor, serviceServer } from "./service-server.ts";
 
@@ -43,6 +42,7 @@ interface ServicesParts {
 }
 
 export interface Services {
+  identity: Identity;
   eventing: Eventing;
   /** What is served has changed. */
   serve(functions: readonly SiteFunction[]): void;
@@ -53,11 +53,20 @@ export interface Services {
 }
 
 export async function startServices(parts: ServicesParts): Promise<Services> {
-  const { config, store, gateway, egressOf, metrics, sockets, logger } = parts;
+  const { store, gateway, egressOf, metrics, sockets, logger } = parts;
   await using started = new AsyncDisposableStack();
-  const egress: DoorOptions = { policyOf: egressOf, sockets, resolverOf: resolverByOrg(systemResolver) };
+  const suspensions = new EventEmitter().setMaxListeners(0);
+  const egress: DoorOptions = {
+    policyOf(org) {
+      if (store.orgs.get(org).suspended) throw new EgressRefusal("the function's org is suspended");
+      return egressOf(org);
+    },
+    sockets,
+    resolverOf: resolverByOrg(systemResolver),
+    suspensions,
+  };
 
-  const guard = new Guard(deploymentGrants, (org) => store.orgs.get(org));
+  const guard = new Guard(await authorizerOf(parts), (org) => store.orgs.get(org));
 
   const state = new State(store.state, guard);
   const configuration = new Configuration(guard);
@@ -83,16 +92,15 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     onCall: (...call) => metrics.addCall(...call),
   });
 
-  const remote = serviceServer(app, () => {
-    throw new LoamsError("UNAUTHENTICATED", "Send a sandbox token");
-  });
-  const listener = await listen(remote, config.services_host, config.services_port, "--services-port");
-  started.defer(listener.close);
+  const identity = started.adopt(await startIdentity(app, parts), (it) => it.close());
+  caches.push(identity, guard);
 
   const running = started.move();
   return {
+    identity,
     eventing,
     serve(functions) {
+      identity.roster.serve(functions.map((fn) => fn.revision));
       eventing.serve(functions);
     },
     // Whoever speaks on a door is its instance, so there is no token in a sandbox to steal.
@@ -117,6 +125,7 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     },
     forget(org) {
       for (const cache of caches) cache.forget(org);
+      suspensions.emit(`org ${org}`);
     },
     close: () => running.disposeAsync(),
   };

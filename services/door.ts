@@ -1,5 +1,5 @@
 /** An instance's only way out: an HTTP server on a unix socket. Whoever speaks on it is that instance. */
-import { once } from "node:events";
+import { type EventEmitter, once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { PassThrough } from "node:stream";
 import type { Dispatcher } from "undici";
@@ -24,6 +24,8 @@ export interface DoorOptions {
   /** For connections to doors and to upstreams. */
   sockets: FairShare;
   resolverOf(org: string): Resolver;
+  /** Emits `org NAME` when that org is suspended, which cuts its streams and tunnels. */
+  suspensions?: EventEmitter;
 }
 
 /** Returns the way to close it. */
@@ -67,7 +69,11 @@ export async function openDoor(
   });
   await once(server.listen({ path: socketPath, backlog: 4096, writableAll: true }), "listening");
 
+  const cut = (): void => server.closeAllConnections();
+  options.suspensions?.on(`org ${org}`, cut);
+
   return () => {
+    options.suspensions?.off(`org ${org}`, cut);
     server.close().closeAllConnections();
     for (const agent of agents.values()) void agent.destroy();
   };

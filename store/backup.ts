@@ -19,6 +19,7 @@ const TABLES = [
   "tokens",
   "aws_accounts",
   "burst_spending",
+  "sandbox_keys",
   "projects",
   "artifacts",
   "deployments",

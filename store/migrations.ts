@@ -3,11 +3,13 @@ import type { Migration } from "kysely/migration";
 import * as createTables from "./migrations/0001-create-tables.ts";
 import * as addAwsAndBurst from "./migrations/0002-add-aws-and-burst.ts";
 import * as addState from "./migrations/0003-add-state.ts";
+import * as addIdentity from "./migrations/0005-add-identity.ts";
 import * as addEvents from "./migrations/0007-add-events.ts";
 
 export const MIGRATIONS: Record<string, Migration> = {
   "0001-create-tables": createTables,
   "0002-add-aws-and-burst": addAwsAndBurst,
   "0003-add-state": addState,
+  "0005-add-identity": addIdentity,
   "0007-add-events": addEvents,
 };

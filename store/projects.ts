@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import type { Project } from "../model/api.ts";
 import { LoamsError } from "../model/errors.ts";
 import { LIMITS } from "../model/limits.ts";
@@ -7,6 +8,7 @@ import type { Database } from "./tables.ts";
 /** Projects, each with the deployments that its environments point at. */
 export class Projects {
   readonly #database: Database;
+  readonly #ids = new Map<string, string>();
 
   constructor(database: Database) {
     this.#database = database;
@@ -37,6 +39,18 @@ export class Projects {
       .execute();
   }
 
+  /** No later project of the same name has it. It is kept in memory, since each sandbox token is held to it. */
+  async idOf(name: string): Promise<string | undefined> {
+    if (this.#ids.has(name)) return this.#ids.get(name);
+    const row = await this.#database
+      .selectFrom("projects")
+      .select("id")
+      .where("name", "=", name)
+      .executeTakeFirst();
+    if (row) this.#ids.set(name, row.id);
+    return row?.id;
+  }
+
   /** Makes the project if it is new. Its slug, and the host name that follows from it, are then the org's. */
   claim(org: string, name: string): Promise<void> {
     const host_name = inHostName(name);
@@ -52,12 +66,14 @@ export class Projects {
       if ((await projects.where("org", "=", org).execute()).length >= LIMITS.projectsPerOrg) {
         throw new LoamsError("FORBIDDEN", `An org may have ${LIMITS.projectsPerOrg} projects; delete one`);
       }
-      await transaction.insertInto("projects").values({ name, host_name, org }).execute();
+      const id = randomBytes(8).toString("hex");
+      await transaction.insertInto("projects").values({ name, host_name, org, id }).execute();
     });
   }
 
   /** With its deployments. */
   async delete(name: string): Promise<void> {
     await this.#database.deleteFrom("projects").where("name", "=", name).execute();
+    this.#ids.delete(name);
   }
 }

@@ -12,6 +12,7 @@ import { Logs } from "./logs.ts";
 import { objectsInFolder } from "./objects.ts";
 import { Orgs } from "./orgs.ts";
 import { Projects } from "./projects.ts";
+import { SandboxKeys } from "./sandbox-keys.ts";
 import { StateStore } from "./state.ts";
 import { Sweeper } from "./sweeper.ts";
 import { Tokens } from "./tokens.ts";
@@ -21,6 +22,7 @@ const OBJECTS_FOLDER = "objects";
 export interface Store {
   orgs: Orgs;
   tokens: Tokens;
+  sandboxKeys: SandboxKeys;
   awsAccounts: AwsAccounts;
   burstSpending: BurstSpending;
   projects: Projects;
@@ -58,6 +60,7 @@ export async function openStore(folder: string, logger: Logger): Promise<Store> 
     return {
       orgs: await Orgs.load(database),
       tokens: new Tokens(database),
+      sandboxKeys: new SandboxKeys(),
       awsAccounts: await AwsAccounts.load(database),
       burstSpending,
       projects: new Projects(database),

@@ -19,7 +19,9 @@ export interface Tables extends EventTables {
   aws_accounts: { org: string; prefix: string; external_id: string; attachment: string | null };
   /** Only an org's latest day is kept. */
   burst_spending: { org: string; day: string; mb_ms: number };
-  projects: { name: string; host_name: string; org: string };
+  /** `id` tells a project from an earlier one of its name. */
+  projects: { name: string; host_name: string; org: string; id: string };
+  sandbox_keys: { id: number; sealed: string; created_at: string };
   artifacts: { org: string; digest: string; bytes: number; wanted_at: string };
   deployments: {
     id: string;

@@ -7,6 +7,8 @@ import { HTTPException } from "hono/http-exception";
 import { LoamsError } from "../../model/errors.ts";
 import { LIMITS, MIB } from "../../model/limits.ts";
 import { invalid, problemsOf } from "../../model/problems.ts";
+import { refuseSandboxToken } from "../../model/sandbox-token.ts";
+import { TOKEN_HEADER } from "../../model/services-protocol.ts";
 import { type ApiEnv, authenticate } from "./access.ts";
 import { artifactRoutes } from "./artifacts.ts";
 import { awsRoutes } from "./aws.ts";
@@ -15,6 +17,7 @@ import { nodeRoutes } from "./node.ts";
 import { orgRoutes } from "./orgs.ts";
 import type { Api, ApiParts } from "./parts.ts";
 import { projectRoutes } from "./projects.ts";
+import { sandboxKeyRoutes } from "./sandbox-keys.ts";
 import { tokenRoutes } from "./tokens.ts";
 
 export function controlApi(parts: ApiParts): Api {
@@ -24,6 +27,10 @@ export function controlApi(parts: ApiParts): Api {
     },
   });
 
+  api.use((c, next) => {
+    for (const name of ["authorization", TOKEN_HEADER]) refuseSandboxToken(c.req.header(name));
+    return next();
+  });
   api.get("/healthz", (c) => c.text("ok\n"));
   api.get("/readyz", (c) => (parts.isReady() ? c.text("ok\n") : c.text("stopping\n", 503)));
   api.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
@@ -41,6 +48,7 @@ export function controlApi(parts: ApiParts): Api {
   for (const routes of [
     orgRoutes,
     tokenRoutes,
+    sandboxKeyRoutes,
     awsRoutes,
     projectRoutes,
     artifactRoutes,

@@ -19,6 +19,7 @@ export interface ApiParts {
   warningsOf(site: Site): string[];
   /** Rejects, with words for the operator, if a runner could not take the org's new egress policy, or its suspension. */
   applyOrg(org: string): Promise<void>;
+  rotateSandboxKeys(dropOld: boolean): Promise<void>;
   activity(): Promise<FunctionActivity[]>;
   status(): Promise<NodeStatus>;
   metrics(): Promise<{ contentType: string; text: string }>;

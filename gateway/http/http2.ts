@@ -1,4 +1,10 @@
-import { createServer, type Http2Server, type IncomingHttpHeaders, type ServerHttp2Stream } from "node:http2";
+import {
+  createServer,
+  type Http2Server,
+  type IncomingHttpHeaders,
+  type ServerHttp2Session,
+  type ServerHttp2Stream,
+} from "node:http2";
 import { type HeaderLines, headerValue, pairsOf } from "../../model/headers.ts";
 import { KIB, LIMITS, MIB } from "../../model/limits.ts";
 import { DISCARD_MS, type Incoming, type OnRequest, type Outlet } from "./visitor.ts";
@@ -22,17 +28,24 @@ export function http2Server(onRequest: OnRequest): Http2Server {
     strictSingleValueFields: false,
   };
   return createServer(options).on("session", (session) => {
-    let streams = 0;
-    const idle = setTimeout(() => streams === 0 && session.destroy(), LIMITS.idleConnectionMs).unref();
+    closeWhenIdle(session);
     session.setLocalWindowSize(2 * MIB);
-    session.once("close", () => clearTimeout(idle));
     session.on("stream", (stream, headers, _flags, raw) => {
-      streams += 1;
-      stream.on("error", () => {}).once("close", () => --streams === 0 && idle.refresh());
+      stream.on("error", () => {});
       if (headers.expect?.toLowerCase() === "100-continue" && !stream.closed)
         stream.additionalHeaders({ ":status": 100 });
       onRequest(incomingOf(stream, headers, raw), new Http2Outlet(stream));
     });
+  });
+}
+
+export function closeWhenIdle(session: ServerHttp2Session): void {
+  let streams = 0;
+  const idle = setTimeout(() => streams === 0 && session.destroy(), LIMITS.idleConnectionMs).unref();
+  session.once("close", () => clearTimeout(idle));
+  session.on("stream", (stream) => {
+    streams += 1;
+    stream.once("close", () => --streams === 0 && idle.refresh());
   });
 }
 

@@ -8,6 +8,8 @@ import type { Caller } from "./caller.ts";
 export interface Authorizer {
   /** Why the operation on this name is refused, if it is. Rejects when that can't be told. */
   refusalOf(revision: Revision, operation: Operation, name: string): Promise<string | undefined>;
+  /** Empties what it has cached for the org. */
+  forget?(org: string): void;
 }
 
 export const deploymentGrants: Authorizer = {
@@ -36,6 +38,10 @@ export class Guard {
 
   async allows(caller: Caller, operation: Operation, name: string): Promise<boolean> {
     return !(await this.#refusalOf(caller, operation, name));
+  }
+
+  forget(org: string): void {
+    this.#authorizer.forget?.(org);
   }
 
   activeOrg({ revision }: Caller): Org {

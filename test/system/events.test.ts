@@ -15,7 +15,10 @@ test("the events template counts each order once", async () => {
   await run(["init", folder, "--template", "events"]);
   const { shop } = await server.deploy(folder);
   for (const id of ["a", "b", "a", "c"]) {
-    const { status } = await get(`${shop}/orders`, { method: "POST", body: JSON.stringify({ id, cents: 100 }) });
+    const { status } = await get(`${shop}/orders`, {
+      method: "POST",
+      body: JSON.stringify({ id, cents: 100 }),
+    });
     expect(status).toBe(202);
   }
   await expect.poll(async () => (await get(`${shop}/totals`)).json).toEqual({ orders: 3, cents: 300 });
