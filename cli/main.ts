@@ -20,11 +20,8 @@ function inOrg(parent: Command, usage: string, description: string): Command {
   );
 }
 
-function onProject(usage: string, description: string): Command {
-  return inOrg(program, usage, description).option(
-    "--project <project>",
-    "(default: the one in this folder)",
-  );
+function onProject(usage: string, description: string, parent = program): Command {
+  return inOrg(parent, usage, description).option("--project <project>", "(default: the one in this folder)");
 }
 
 function onData(command: Command): Command {
@@ -76,6 +73,7 @@ const deployments = () => import("./commands/deployments.ts");
 const tenants = () => import("./commands/tenants.ts");
 const sandboxKeys = () => import("./commands/sandbox-keys.ts");
 const aws = () => import("./commands/aws.ts");
+const events = () => import("./commands/events.ts");
 const login = () => import("./commands/login.ts");
 const backups = () => import("./commands/backup.ts");
 
@@ -120,6 +118,48 @@ onProject("logs", "show what functions have logged")
   .action(async (options) => (await import("./commands/logs.ts")).logs(options));
 onProject("top", "show calls, CPU time, memory and burst by function").action(async (options) =>
   (await import("./commands/top.ts")).top(options),
+);
+
+const event = program
+  .command("events")
+  .description("publish events, and look after backlogs and dead letters");
+const onEvents = (usage: string, description: string): Command =>
+  onProject(usage, description, event)
+    .addOption(environment("only this environment"))
+    .option("--function <name>", "only this function")
+    .option("--topic <topic>", "only this topic");
+onEvents("subscriptions", "list subscriptions with their backlogs").action(async (options) =>
+  (await events()).list(options),
+);
+onProject("publish <topic> [data]", 'publish an event; data of "-" is read from stdin', event)
+  .addOption(environment("the environment").default("development"))
+  .option("--content-type <type>", "the data's type", "application/json")
+  .option("--id <id>", "(default: a random one)")
+  .option("--source <source>", "(default: loams:control)")
+  .option("--type <type>", "(default: dev.loams.event)")
+  .option("--subject <subject>")
+  .action(async (topic, data, options) => (await events()).publish(topic, data, options));
+onEvents("dead [id]", "list dead letters, or show one with its event")
+  .option("-n, --limit <count>", "how many of the oldest", "100")
+  .option("--after <id>", "start after this one")
+  .action(async (id, options) => (await events()).dead(id, options));
+onEvents("replay [id]", "deliver a dead letter again")
+  .option("--all", "all that the other flags match")
+  .action(async (id, options) => (await events()).replay(id, options));
+onEvents("delete [id]", "delete a dead letter")
+  .option("--all", "all that the other flags match")
+  .action(async (id, options) => (await events()).remove(id, options));
+const publishKey = event.command("key").description("manage keys that post events from outside");
+onProject("create", "create a key, which is shown once", publishKey)
+  .addOption(environment("the environment").default("development"))
+  .option("--topics <topics>", "only these, with commas")
+  .option("--label <text>", "what it is for")
+  .action(async (options) => (await events()).createKey(options));
+onProject("list", "list a project's keys", publishKey).action(async (options) =>
+  (await events()).listKeys(options),
+);
+onProject("revoke <id>", "revoke a key", publishKey).action(async (id, options) =>
+  (await events()).revokeKey(id, options),
 );
 
 const org = program.command("org").description("manage tenants");

@@ -159,6 +159,8 @@ async function assemble(
     ...{ version: VERSION, store, rollout, logger },
     ...viewsOf({ routes, calls, runners, observers }),
     awsSetup: new AwsSetup({ store, sites: routes, provisioner, aws: lambda.access }),
+    eventing: services.eventing,
+    servicesUrl: config.services_url ?? services.identity.listenerUrl,
     urlsOf: (fn) => urlsOf(fn, config.public_url ?? publicSide.url, config.domain),
     warningsOf: (site) => (dev ? [] : egressWarnings(site, store.orgs.get(site.org).policy.egress)),
     applyOrg(org) {

@@ -14,6 +14,7 @@ import { daprRoutes, healthRoutes } from "../services/dapr/routes.ts";
 import { type DoorOptions, openDoor } from "../services/door.ts";
 import { systemClock } from "../services/events/clock.ts";
 import { httpCourier } from "../services/events/courier.ts";
+import { postRoute } from "../services/events/post-route.ts";
 import { eventRoutes } from "../services/events/routes.ts";
 import { type Eventing, startEventing } from "../services/events/start.ts";
 import { Guard } from "../services/identity/guard.ts";
@@ -80,16 +81,17 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
   started.defer(() => eventing.dispatcher.close());
 
   const caches: { forget(org: string): void }[] = [];
+  const onCall = metrics.addCall.bind(metrics);
   const app = servicesApp({
     ...{ guard, logger },
-    openRoutes: [healthRoutes()],
+    openRoutes: [healthRoutes(), postRoute({ store, events: eventing.events, onCall })],
     routes: [
       daprRoutes(configuration),
       stateRoutes(state),
       invocationRoutes(invocation),
       eventRoutes(eventing.events),
     ],
-    onCall: (...call) => metrics.addCall(...call),
+    onCall,
   });
 
   const identity = started.adopt(await startIdentity(app, parts), (it) => it.close());

@@ -7,6 +7,8 @@ import { backupLines, restore } from "./backup.ts";
 import { BurstSpending } from "./burst-spending.ts";
 import { migrate, openDatabase, openMoment } from "./database.ts";
 import { Deployments } from "./deployments.ts";
+import { DeadLetters } from "./events/dead-letters.ts";
+import { PublishKeys } from "./events/publish-keys.ts";
 import { EventQueue } from "./events/queue.ts";
 import { Logs } from "./logs.ts";
 import { objectsInFolder } from "./objects.ts";
@@ -32,6 +34,8 @@ export interface Store {
   sweeper: Sweeper;
   state: StateStore;
   eventQueue: EventQueue;
+  deadLetters: DeadLetters;
+  publishKeys: PublishKeys;
   backupLines(): AsyncIterable<string>;
   close(): Promise<void>;
 }
@@ -70,6 +74,8 @@ export async function openStore(folder: string, logger: Logger): Promise<Store> 
       sweeper,
       state: new StateStore(database),
       eventQueue,
+      deadLetters: new DeadLetters(database),
+      publishKeys: await PublishKeys.load(database),
       async *backupLines() {
         await flush();
         yield* artifacts.heldFor(linesOfNow());

@@ -1,5 +1,5 @@
 /** Who may see what. Another org's things are answered exactly as if they did not exist. */
-import type { MiddlewareHandler } from "hono";
+import type { Context, MiddlewareHandler } from "hono";
 import type { Project } from "../../model/api.ts";
 import { LoamsError } from "../../model/errors.ts";
 import { hasRole, type Org, type Role, type Token } from "../../model/org.ts";
@@ -63,4 +63,15 @@ export async function visibleProject(
   const [project] = await visibleProjects(store, token, { name, org });
   if (!project) throw noSuchProject(name);
   return project;
+}
+
+/** The project in a route's path, with its org. */
+export async function ownerOf(store: Store, c: Context<ApiEnv>): Promise<{ org: string; project: string }> {
+  const { org, name } = await visibleProject(
+    store,
+    c.var.token,
+    c.req.param("project") ?? "",
+    c.req.query("org"),
+  );
+  return { org, project: name };
 }

@@ -13,10 +13,12 @@ import { type ApiEnv, authenticate } from "./access.ts";
 import { artifactRoutes } from "./artifacts.ts";
 import { awsRoutes } from "./aws.ts";
 import { deploymentRoutes } from "./deployments.ts";
+import { eventRoutes } from "./events.ts";
 import { nodeRoutes } from "./node.ts";
 import { orgRoutes } from "./orgs.ts";
 import type { Api, ApiParts } from "./parts.ts";
 import { projectRoutes } from "./projects.ts";
+import { publishKeyRoutes } from "./publish-keys.ts";
 import { sandboxKeyRoutes } from "./sandbox-keys.ts";
 import { tokenRoutes } from "./tokens.ts";
 
@@ -53,6 +55,8 @@ export function controlApi(parts: ApiParts): Api {
     projectRoutes,
     artifactRoutes,
     deploymentRoutes,
+    eventRoutes,
+    publishKeyRoutes,
     nodeRoutes,
   ]) {
     routes(api, parts);

@@ -2,6 +2,7 @@ import type { OpenAPIHono } from "@hono/zod-openapi";
 import type { FunctionActivity, NodeStatus } from "../../model/api.ts";
 import type { Logger } from "../../model/log.ts";
 import type { Site, SiteFunction } from "../../model/site.ts";
+import type { Eventing } from "../../services/events/start.ts";
 import type { Store } from "../../store/store.ts";
 import type { AwsSetup } from "../aws-setup.ts";
 import type { Rollout } from "../rollout.ts";
@@ -15,6 +16,8 @@ export interface ApiParts {
   store: Store;
   rollout: Rollout;
   awsSetup: AwsSetup;
+  eventing: Eventing;
+  servicesUrl: string;
   urlsOf(fn: SiteFunction): string[];
   warningsOf(site: Site): string[];
   /** Rejects, with words for the operator, if a runner could not take the org's new egress policy, or its suspension. */

@@ -152,3 +152,10 @@ export class Events {
       });
   }
 }
+
+export function noSubscription({ project, environment }: Placement, topic: string): LoamsError {
+  return new LoamsError(
+    "NOT_FOUND",
+    `No function of ${project} subscribes to ${topic} in ${environment}, so the event was not stored`,
+  );
+}

@@ -71,7 +71,8 @@ function fromStructured(json: string, defaults: Defaults, subject = SUBJECT): Cl
   if (data === undefined) return eventOf(attributes, undefined, subject);
   // The JSON format implies this type, and binary mode has to state it.
   attributes.datacontenttype ??= "application/json";
-  if (isJsonType(String(attributes.datacontenttype))) return eventOf(attributes, Buffer.from(data), subject);
+  const type: unknown = attributes.datacontenttype;
+  if (typeof type === "string" && isJsonType(type)) return eventOf(attributes, Buffer.from(data), subject);
   const text = data.startsWith('"') ? JSON.parse(data) : data;
   return eventOf(attributes, data === "null" ? undefined : Buffer.from(text), subject);
 }

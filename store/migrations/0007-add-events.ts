@@ -32,10 +32,7 @@ export async function up({ schema }: Kysely<unknown>): Promise<void> {
       .columns(["org", "project", "environment", "function", "topic", "due_at", "id"])
       .where(sql.ref("state"), "!=", "dead"),
     schema.createIndex("deliveries_state").on("deliveries").columns(["state", "due_at"]),
-    schema
-      .createIndex("deliveries_project")
-      .on("deliveries")
-      .columns(["project", "environment", "state", "id"]),
+    schema.createIndex("deliveries_project").on("deliveries").columns(["project", "state", "id"]),
     schema
       .createTable("seen_events")
       .addColumn("hash", "text", key)
