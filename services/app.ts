@@ -6,7 +6,7 @@ import { LIMITS } from "../model/limits.ts";
 import type { Logger } from "../model/log.ts";
 import type { Placement } from "../model/revision.ts";
 import { TokenBucket } from "../model/token-bucket.ts";
-import { readWhole, tooLarge } from "./body.ts";
+import { heldBody } from "./body.ts";
 import type { ServiceRoutes, ServicesEnv } from "./context.ts";
 import { refusalOf } from "./dapr/errors.ts";
 import type { Guard } from "./identity/guard.ts";
@@ -43,18 +43,10 @@ export function servicesApp({ openRoutes, routes, guard, onCall, logger }: AppPa
     const caller = await c.env.identify();
     const org = guard.activeOrg(caller).name;
     admit(org);
-    let heldBytes = 0;
+    const { read, release } = heldBody(c.env.incoming, bodyMemory, org);
     c.set("caller", caller);
-    c.set("body", async (mostBytes) => {
-      const { incoming } = c.env;
-      if (Number(incoming.headers["content-length"]) > mostBytes) throw tooLarge("The body", mostBytes);
-      return readWhole(incoming, mostBytes, (bytes) => {
-        const hasRoom = bodyMemory.take(org, bytes);
-        if (hasRoom) heldBytes += bytes;
-        return hasRoom;
-      });
-    });
-    await next().finally(() => bodyMemory.give(org, heldBytes));
+    c.set("body", read);
+    await next().finally(release);
     const seconds = (performance.now() - startedAt) / 1000;
     onCall(caller.revision, c.get("api") ?? "unknown", c.get("status") ?? c.res.status, seconds);
   });

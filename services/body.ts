@@ -1,5 +1,7 @@
+import type { IncomingHttpHeaders } from "node:http";
 import type { Readable } from "node:stream";
 import { LoamsError } from "../model/errors.ts";
+import type { FairShare } from "../model/fair-share.ts";
 import { KIB, MIB } from "../model/limits.ts";
 
 /** Reads a stream whole. `take` is asked for room as the bytes come. A refusal leaves the stream open, to be answered. */
@@ -18,6 +20,26 @@ export async function readWhole(
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
+}
+
+/** A request's body, counted in its org's share of `memory` until it is released. */
+export function heldBody(
+  incoming: Readable & { headers: IncomingHttpHeaders },
+  memory: FairShare,
+  org: string,
+): { read(mostBytes: number): Promise<Buffer>; release(): void } {
+  let heldBytes = 0;
+  return {
+    async read(mostBytes) {
+      if (Number(incoming.headers["content-length"]) > mostBytes) throw tooLarge("The body", mostBytes);
+      return readWhole(incoming, mostBytes, (bytes) => {
+        const hasRoom = memory.take(org, bytes);
+        if (hasRoom) heldBytes += bytes;
+        return hasRoom;
+      });
+    },
+    release: () => memory.give(org, heldBytes),
+  };
 }
 
 export function tooLarge(subject: string, mostBytes: number): LoamsError {

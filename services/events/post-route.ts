@@ -8,7 +8,7 @@ import { parseAs } from "../../model/problems.ts";
 import type { Placement } from "../../model/revision.ts";
 import { TokenBucket } from "../../model/token-bucket.ts";
 import type { Store } from "../../store/store.ts";
-import { readWhole, tooLarge } from "../body.ts";
+import { heldBody } from "../body.ts";
 import type { ServiceContext, ServiceRoutes, ServicesEnv } from "../context.ts";
 import { type Events, noSubscription } from "./events.ts";
 import { eventsIn } from "./formats.ts";
@@ -41,16 +41,10 @@ export function postRoute({ store, events, onCall }: PostParts): ServiceRoutes {
 
   async function receive(c: ServiceContext, key: Key, topic: string): Promise<void> {
     const { incoming } = c.env;
-    if (Number(c.req.header("content-length")) > LIMITS.eventRequestBytes)
-      throw tooLarge("The body", LIMITS.eventRequestBytes);
-    let heldBytes = 0;
+    const { read, release } = heldBody(incoming, bodyMemory, key.org);
     using held = new DisposableStack();
-    held.defer(() => bodyMemory.give(key.org, heldBytes));
-    const body = await readWhole(incoming, LIMITS.eventRequestBytes, (bytes) => {
-      const hasRoom = bodyMemory.take(key.org, bytes);
-      if (hasRoom) heldBytes += bytes;
-      return hasRoom;
-    });
+    held.defer(release);
+    const body = await read(LIMITS.eventRequestBytes);
     const posted = eventsIn({
       contentType: c.req.header("content-type"),
       headers: incoming.rawHeaders,

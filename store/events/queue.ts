@@ -9,7 +9,6 @@ import { GroupCommit } from "../group-commit.ts";
 import type { Database } from "../tables.ts";
 import {
   DELIVERY_BYTES,
-  IS_ALIVE,
   iso,
   newId,
   pagesOf,
@@ -18,6 +17,8 @@ import {
   removeDeliveries,
   storedEvent,
 } from "./rows.ts";
+
+const ALIVE = ["waiting", "claimed"] as const;
 
 export interface Arrival extends Placement {
   topic: string;
@@ -94,10 +95,16 @@ export class EventQueue {
     until: number,
   ): Promise<{ claims: Claim[]; nextAt: number | undefined }> {
     return this.#writes.run(name.org, async (transaction) => {
-      const first = await backlogOf(transaction, name)
-        .select("due_at")
-        .limit(most + 1)
-        .execute();
+      const firstOf = (state: (typeof ALIVE)[number]) =>
+        deliveriesOf(transaction, name)
+          .select("due_at")
+          .where("state", "=", state)
+          .orderBy("due_at")
+          .orderBy("id")
+          .limit(most + 1)
+          .execute();
+      const first = [...(await firstOf("claimed")), ...(await firstOf("waiting"))];
+      first.sort((a, b) => Date.parse(a.due_at) - Date.parse(b.due_at));
       const ids = first.filter((it, i) => i < most && it.due_at <= iso(now)).map((it) => it.id);
       const next = first[ids.length];
       const nextAt = next && Date.parse(next.due_at);
@@ -141,7 +148,11 @@ export class EventQueue {
       const buried = await transaction
         .updateTable("deliveries")
         .set({ state: "dead", due_at: iso(now), error, invocation_id: null })
-        .where("id", "in", backlogOf(transaction, name).limit(ROWS_PER_STATEMENT))
+        .where(
+          "id",
+          "in",
+          deliveriesOf(transaction, name).where("state", "in", ALIVE).limit(ROWS_PER_STATEMENT),
+        )
         .returning("id")
         .execute();
       return buried.length === ROWS_PER_STATEMENT;
@@ -159,7 +170,7 @@ export class EventQueue {
       .selectFrom("deliveries")
       .select(["org", "project", "environment", "function", "topic"])
       .distinct()
-      .where(IS_ALIVE)
+      .where("state", "in", ALIVE)
       .execute();
   }
 
@@ -196,14 +207,14 @@ export class EventQueue {
   }
 }
 
-function backlogOf(database: Database, { org, project, environment, function: fn, topic }: SubscriptionName) {
+function deliveriesOf(
+  database: Database,
+  { org, project, environment, function: fn, topic }: SubscriptionName,
+) {
   return database
     .selectFrom("deliveries")
     .select("id")
-    .where(({ and }) => and({ org, project, environment, function: fn, topic }))
-    .where(IS_ALIVE)
-    .orderBy("due_at")
-    .orderBy("id");
+    .where(({ and }) => and({ org, project, environment, function: fn, topic }));
 }
 
 /** A mark whose time is over may still be there. It is then used again, and is already paid for. */

@@ -1,6 +1,5 @@
 /** What the queue and its dead letters do alike. */
 import { randomBytes } from "node:crypto";
-import { sql } from "kysely";
 import type { CloudEvent } from "../../model/cloud-event.ts";
 import { ENTRY_BYTES, refund } from "../data-quota.ts";
 import type { Database, Tables } from "../tables.ts";
@@ -9,9 +8,6 @@ export const ROWS_PER_STATEMENT = 500;
 
 /** With room for its last error, so that a failure never has to ask the quota. */
 export const DELIVERY_BYTES = 4 * ENTRY_BYTES;
-
-/** A literal, since the index of due times is partial and a parameter would not match it. */
-export const IS_ALIVE = sql<boolean>`state != 'dead'`;
 
 let last = 0;
 

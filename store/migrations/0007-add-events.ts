@@ -1,4 +1,4 @@
-import { type Kysely, sql } from "kysely";
+import type { Kysely } from "kysely";
 import { key, partOf, required, unique } from "./columns.ts";
 
 export async function up({ schema }: Kysely<unknown>): Promise<void> {
@@ -29,8 +29,7 @@ export async function up({ schema }: Kysely<unknown>): Promise<void> {
     schema
       .createIndex("deliveries_due")
       .on("deliveries")
-      .columns(["org", "project", "environment", "function", "topic", "due_at", "id"])
-      .where(sql.ref("state"), "!=", "dead"),
+      .columns(["org", "project", "environment", "function", "topic", "state", "due_at", "id"]),
     schema.createIndex("deliveries_state").on("deliveries").columns(["state", "due_at"]),
     schema.createIndex("deliveries_project").on("deliveries").columns(["project", "state", "id"]),
     schema

@@ -32,7 +32,10 @@ server.pubsub.subscribe("pubsub", "Order.placed", async (data) => {
   const many = await client.pubsub.publishBulk("pubsub", "echoes", [
     entry("dapr-1", [data]), entry("dapr-2", "text"), entry("dapr-3", "AP8=", "application/octet-stream"),
   ]);
-  return one.error || many.failedMessages.length > 0 ? "RETRY" : "SUCCESS";
+  const twice = { ...entry("dapr-refused", "text"), entryID: "same" };
+  const refused = await client.pubsub.publishBulk("pubsub", "echoes", [twice, twice]);
+  const failures = [one.error, many.failedMessages.length, refused.failedMessages.length];
+  await client.pubsub.publish("pubsub", "echoes", failures, { metadata: { "cloudevent.id": "dapr-4" } });
 }).then(() => server.start());`;
 
 let server;
@@ -294,8 +297,11 @@ test("an org has its own topics, and while it is suspended or throttled its even
   await arrivalsOf("shared");
   await post("jobs", "shared");
   expect((await arrivalsOf("shared", 2)).map((it) => it.by)).toEqual(["rival", "worker"]);
+  const putOffUntil = Date.now() + 1000;
   await post("jobs", "throttled", options);
-  await expect.poll(() => backlogsOf("stall")).toMatchObject([{ waiting: 1, delivering: 1 }]);
+  await expect
+    .poll(async () => Date.parse((await backlogsOf("stall"))[0].next_at))
+    .toBeGreaterThanOrEqual(putOffUntil);
   await setOrg({ suspended: true });
   expect((await post("jobs", "refused", options)).status).toBe(403);
   await setOrg({ suspended: false, policy: { concurrency: 10 } });
@@ -314,13 +320,17 @@ test("an app on Dapr's own SDK subscribes with no route in the manifest, and pub
   };
   await server.deploy(appProject("dapr", functions, { "app.cjs": DAPR_APP, "sink.js": RELAY }));
   await server.api("POST", "/v1/projects/dapr/topics/Order.placed", { data: { n: 7 } });
-  const events = await Promise.all([0, 1, 2, 3].map(async (i) => (await arrivalsOf(`dapr-${i}`))[0].event));
+  const events = await Promise.all(
+    [0, 1, 2, 3, 4].map(async (i) => (await arrivalsOf(`dapr-${i}`))[0].event),
+  );
   expect(events).toMatchObject([
     { source: "app", data: { n: 7 } },
     { data: [{ n: 7 }] },
     { data: "text" },
     { data_base64: "AP8=" },
+    { data: [null, 0, 2] },
   ]);
+  expect(seenOf("dapr-refused")).toEqual([]);
 });
 
 test("what was acknowledged survives kill -9, and a backup", async () => {

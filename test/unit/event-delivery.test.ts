@@ -295,6 +295,8 @@ test("a removed subscription's backlog becomes dead letters, which are replayed 
   await node.pass(1000);
   expect(await node.backlogs(place)).toMatchObject([{ subscribed: false, waiting: 0, dead: 600 }]);
   expect(await node.replay(place)).toEqual({ replayed: 0, skipped: 600 });
+  const [{ id }] = await store.deadLetters.list({ ...place, limit: 1 });
+  await expect(node.replay({ ...place, id })).rejects.toThrow(/a no longer subscribes to t/);
   node.eventing.serve(place.functions);
   expect(await node.replay(place)).toEqual({ replayed: 600, skipped: 0 });
   await node.idle();
