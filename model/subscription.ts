@@ -3,14 +3,13 @@ import { ResourceName } from "./grants.ts";
 import { LIMITS } from "./limits.ts";
 import type { Environment } from "./names.ts";
 import { table } from "./problems.ts";
-import { OWN } from "./services-protocol.ts";
 
 export const LONGEST_BACKOFF_MS = 3_600_000;
 
 /** It is no part of a revision, so a change to it restarts nothing. */
 export const Subscription = table({
   topic: ResourceName.describe("The topic, within the project and environment"),
-  pubsub: ResourceName.default(OWN.pubsub).describe("What Dapr calls the pubsubname, or the org's broker"),
+  pubsub: ResourceName.default("pubsub").describe("What Dapr calls the pubsubname, or the org's broker"),
   route: z
     .string()
     .max(1024)
