@@ -20,8 +20,9 @@ const NO_ENTRY: Entry = {
 
 export const buildApp: Builder = async (
   root,
-  { entry: entryPath, command, image, protocol = "http1", dir = "." },
+  { entry: entryPath, command, image, protocol: spoken = "http1", dir = "." },
 ) => {
+  const protocol = spoken === "dapr-grpc" ? "h2c" : spoken;
   if (entryPath === undefined && command === undefined)
     return {
       bytes: packArtifact(indexWith({ app: { protocol, image } }), new Map()),

@@ -64,9 +64,12 @@ const FunctionManifest = table(
     ),
     command: Command.optional().describe("The program that listens on $PORT, and its arguments"),
     image: PinnedImage.optional().describe("The image that Knative runs"),
-    protocol: AppProtocol.optional().describe(
-      'What an app speaks on its port: "http1" (the default) or "h2c"',
-    ),
+    protocol: z
+      .enum([...AppProtocol.options, "dapr-grpc"])
+      .optional()
+      .describe(
+        'What an app speaks on its port: "http1" (the default), "h2c", or "dapr-grpc" for Dapr\'s gRPC callback',
+      ),
     dir: Path.optional().describe("A static site's folder, or an app's if that is not the project's"),
     spa: z.boolean().optional().describe("Whether a page that the site lacks gets its index.html"),
     public: z.boolean().default(true).describe("Whether the function has URLs"),
@@ -172,6 +175,7 @@ export function settingsOf(manifest: Manifest, name: string, environment: Enviro
     ...(burst && burst !== runner && { burst }),
     ...(lambda && { lambda }),
     ...(Object.keys(knative).length > 0 && { knative }),
+    ...(base?.protocol === "dapr-grpc" && { app_callback: true }),
     limits: { ...DEFAULT_LIMITS, ...base?.limits, ...override?.limits },
     network: override?.network ?? base?.network ?? { allow: [] },
     vars: { ...base?.vars, ...override?.vars },

@@ -76,6 +76,8 @@ export const Settings = table({
   vars: Vars,
   lambda: LambdaSettings.optional(),
   knative: KnativeSettings.optional(),
+  /** Whether calls from functions, and events, come through Dapr's gRPC `AppCallback`. */
+  app_callback: z.literal(true).optional(),
   ...GRANT_FIELDS,
 });
 export type Settings = z.infer<typeof Settings>;

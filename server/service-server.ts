@@ -38,6 +38,7 @@ export function serviceServer(app: ServiceRoutes, identify: Identify, tls?: TlsO
     maxConcurrentStreams: LIMITS.streamsPerConnection,
     maxHeaderListSize: LIMITS.headerBytes,
   };
-  const http2 = createHttp2Server({ settings }, listener).on("session", closeWhenIdle);
+  // In MB. Answers that wait to be read count, and past it new streams are refused.
+  const http2 = createHttp2Server({ settings, maxSessionMemory: 64 }, listener).on("session", closeWhenIdle);
   return new DualServer(createServer(limits, listener), http2, tls);
 }

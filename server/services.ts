@@ -9,7 +9,9 @@ import type { LogEntry, Logger } from "../model/log.ts";
 import type { LogSource, Revision } from "../model/revision.ts";
 import type { SiteFunction } from "../model/site.ts";
 import { servicesApp } from "../services/app.ts";
+import { withCallbacks } from "../services/dapr/callbacks.ts";
 import { Configuration } from "../services/dapr/configuration.ts";
+import { grpcRoutes } from "../services/dapr/grpc/routes.ts";
 import { daprRoutes, healthRoutes } from "../services/dapr/routes.ts";
 import { type DoorOptions, openDoor } from "../services/door.ts";
 import { systemClock } from "../services/events/clock.ts";
@@ -71,11 +73,12 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
 
   const state = new State(store.state, guard);
   const configuration = new Configuration(guard);
-  const invocation = new Invocation(gateway, guard);
+  const apps = withCallbacks(gateway, httpCourier(gateway));
+  const invocation = new Invocation(apps.gateway, guard);
   const eventing = await startEventing({
     ...parts,
     guard,
-    courier: httpCourier(gateway),
+    courier: apps.courier,
     clock: systemClock,
   });
   started.defer(() => eventing.dispatcher.close());
@@ -86,8 +89,9 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     ...{ guard, logger },
     openRoutes: [healthRoutes(), postRoute({ store, events: eventing.events, onCall })],
     routes: [
-      daprRoutes(configuration),
       stateRoutes(state),
+      daprRoutes(configuration),
+      grpcRoutes({ state, configuration, invocation, gateway, events: eventing.events }),
       invocationRoutes(invocation),
       eventRoutes(eventing.events),
     ],

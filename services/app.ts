@@ -7,8 +7,9 @@ import type { Logger } from "../model/log.ts";
 import type { Placement } from "../model/revision.ts";
 import { TokenBucket } from "../model/token-bucket.ts";
 import { heldBody } from "./body.ts";
-import type { ServiceRoutes, ServicesEnv } from "./context.ts";
+import type { ServiceContext, ServiceRoutes, ServicesEnv } from "./context.ts";
 import { refusalOf } from "./dapr/errors.ts";
+import { failCall, isGrpc, unimplemented } from "./dapr/grpc/status.ts";
 import type { Guard } from "./identity/guard.ts";
 
 interface AppParts {
@@ -43,22 +44,35 @@ export function servicesApp({ openRoutes, routes, guard, onCall, logger }: AppPa
     const caller = await c.env.identify();
     const org = guard.activeOrg(caller).name;
     admit(org);
-    const { read, release } = heldBody(c.env.incoming, bodyMemory, org);
+    const { read, release, hold } = heldBody(c.env.incoming, bodyMemory, org);
     c.set("caller", caller);
     c.set("body", read);
+    c.set("hold", hold);
     await next().finally(release);
     const seconds = (performance.now() - startedAt) / 1000;
     onCall(caller.revision, c.get("api") ?? "unknown", c.get("status") ?? c.res.status, seconds);
   });
   for (const more of routes) app.route("/", more);
 
-  app.notFound(() => refusalOf(new LoamsError("NOT_FOUND", "No such service")));
+  app.notFound((c) =>
+    refuse(
+      c,
+      isGrpc(c.env.incoming)
+        ? unimplemented("No such service; to call a function's own, name it in the dapr-app-id metadata")
+        : new LoamsError("NOT_FOUND", "No such service"),
+    ),
+  );
   app.onError((error, c) => {
-    if (error instanceof LoamsError) return refusalOf(error);
+    if (error instanceof LoamsError) return refuse(c, error);
     if (!c.env.incoming.readableAborted) logger.error({ err: error }, "A service call failed");
-    return refusalOf(
+    return refuse(
+      c,
       new LoamsError("INTERNAL_ERROR", "The server failed; its log says why", { started: true }),
     );
   });
   return app;
+}
+
+function refuse(c: ServiceContext, error: LoamsError): Response {
+  return isGrpc(c.env.incoming) ? failCall(c, error) : refusalOf(error);
 }

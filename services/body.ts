@@ -9,12 +9,13 @@ export async function readWhole(
   stream: Readable,
   mostBytes: number,
   take: (bytes: number) => boolean,
+  subject = "The body",
 ): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of stream.iterator({ destroyOnReturn: false })) {
     bytes += chunk.length;
-    if (bytes > mostBytes) throw tooLarge("The body", mostBytes);
+    if (bytes > mostBytes) throw tooLarge(subject, mostBytes);
     if (!take(chunk.length))
       throw new LoamsError("RATE_LIMITED", "The org has all the bodies that this node can hold for it");
     chunks.push(chunk);
@@ -22,23 +23,44 @@ export async function readWhole(
   return Buffer.concat(chunks);
 }
 
+/** Bodies that are read whole, and counted in their org's share of some memory until they are released together. */
+export interface Hold {
+  read(stream: Readable, mostBytes: number, subject?: string): Promise<Buffer>;
+  release(): void;
+}
+
+export function holdFor(memory: FairShare, org: string): Hold {
+  let heldBytes = 0;
+  let isReleased = false;
+  // A read may outlast a call that has met its deadline.
+  const take = (bytes: number): boolean => {
+    const hasRoom = !isReleased && memory.take(org, bytes);
+    if (hasRoom) heldBytes += bytes;
+    return hasRoom;
+  };
+  return {
+    read: (stream, mostBytes, subject) => readWhole(stream, mostBytes, take, subject),
+    release() {
+      isReleased = true;
+      memory.give(org, heldBytes);
+    },
+  };
+}
+
 /** A request's body, counted in its org's share of `memory` until it is released. */
 export function heldBody(
   incoming: Readable & { headers: IncomingHttpHeaders },
   memory: FairShare,
   org: string,
-): { read(mostBytes: number): Promise<Buffer>; release(): void } {
-  let heldBytes = 0;
+): { read(mostBytes: number): Promise<Buffer>; release(): void; hold: Hold } {
+  const hold = holdFor(memory, org);
   return {
     async read(mostBytes) {
       if (Number(incoming.headers["content-length"]) > mostBytes) throw tooLarge("The body", mostBytes);
-      return readWhole(incoming, mostBytes, (bytes) => {
-        const hasRoom = memory.take(org, bytes);
-        if (hasRoom) heldBytes += bytes;
-        return hasRoom;
-      });
+      return hold.read(incoming, mostBytes);
     },
-    release: () => memory.give(org, heldBytes),
+    release: hold.release,
+    hold,
   };
 }
 

@@ -1,6 +1,7 @@
 /** What each route of the services is given. */
 import type { Http2Bindings, HttpBindings } from "@hono/node-server";
 import type { Context, Hono, MiddlewareHandler } from "hono";
+import type { Hold } from "./body.ts";
 import type { Caller } from "./identity/caller.ts";
 
 export interface ServicesEnv {
@@ -16,6 +17,8 @@ export interface ServicesEnv {
     status: number | undefined;
     /** The whole request body. It is refused past `mostBytes`, or when the org holds too many. */
     body(mostBytes: number): Promise<Buffer>;
+    /** For any other body that the call reads whole. */
+    hold: Hold;
   };
 }
 

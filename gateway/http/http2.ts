@@ -5,12 +5,10 @@ import {
   type ServerHttp2Session,
   type ServerHttp2Stream,
 } from "node:http2";
+import { isGrpcType } from "../../model/grpc.ts";
 import { type HeaderLines, headerValue, pairsOf } from "../../model/headers.ts";
 import { KIB, LIMITS, MIB } from "../../model/limits.ts";
 import { DISCARD_MS, type Incoming, type OnRequest, type Outlet } from "./visitor.ts";
-
-/** gRPC-Web is left out: it is plain HTTP to everything between its ends. */
-const GRPC = /^application\/grpc(?:$|[+;])/;
 
 /** A server that is handed its connections. */
 export function http2Server(onRequest: OnRequest): Http2Server {
@@ -63,7 +61,7 @@ function incomingOf(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, raw
     peer: stream.session?.socket.remoteAddress,
     isEncrypted: stream.session?.encrypted === true,
     body: stream.endAfterHeaders ? null : stream,
-    isGrpc: GRPC.test(headers["content-type"] ?? ""),
+    isGrpc: isGrpcType(headers["content-type"]),
   };
 }
 
@@ -92,7 +90,7 @@ class Http2Outlet implements Outlet {
     if (this.#stream.closed) return;
     // A gRPC status with no message before it must come in the frame that ends the stream.
     const endStream =
-      GRPC.test(headerValue(lines, "content-type") ?? "") && headerValue(lines, "grpc-status") !== undefined;
+      isGrpcType(headerValue(lines, "content-type")) && headerValue(lines, "grpc-status") !== undefined;
     // Node sends no body with these, and HTTP/2 takes a length that does not match for a broken stream.
     const kept =
       status === 204 || status === 205

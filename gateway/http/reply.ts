@@ -1,8 +1,8 @@
 import { LoamsError, STATUS_BY_CODE } from "../../model/errors.ts";
+import { grpcStatusOf } from "../../model/grpc.ts";
 import { forwardable, type HeaderLines } from "../../model/headers.ts";
 import type { Revision } from "../../model/revision.ts";
 import type { Reply } from "../attempts.ts";
-import { grpcStatusOf } from "./grpc-status.ts";
 import { notePassed } from "./sweep.ts";
 import type { Outlet } from "./visitor.ts";
 

@@ -11,14 +11,17 @@ export class DaprError extends LoamsError {
   }
 }
 
+export function errorCodeOf(error: LoamsError): string {
+  return error instanceof DaprError ? error.errorCode : `ERR_${error.code}`;
+}
+
 /** In the form of Dapr's errors. */
 export function refusalOf(error: LoamsError): Response {
   const { code, message, started, retryAfterSeconds } = error;
-  const errorCode = error instanceof DaprError ? error.errorCode : `ERR_${code}`;
   const headers: Record<string, string> = { [REFUSED_HEADER]: code };
   if (retryAfterSeconds !== undefined) headers["retry-after"] = String(retryAfterSeconds);
   return Response.json(
-    { errorCode, message, retryable: !started },
+    { errorCode: errorCodeOf(error), message, retryable: !started },
     { status: STATUS_BY_CODE[code], headers },
   );
 }

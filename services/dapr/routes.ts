@@ -14,6 +14,7 @@ export function healthRoutes(): ServiceRoutes {
   );
 }
 
+/** These come after the routes of state, where a key may be called "query". */
 export function daprRoutes(configuration: Configuration): ServiceRoutes {
   const routes = new Hono<ServicesEnv>();
   const counted = countedAs("configuration");

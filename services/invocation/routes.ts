@@ -9,6 +9,7 @@ import { hasBody, pairsOf, writeHead } from "../../model/headers.ts";
 import type { InternalResponse } from "../../model/internal-call.ts";
 import { PARENT_HEADER } from "../../model/services-protocol.ts";
 import { countedAs, type ServiceContext, type ServiceRoutes, type ServicesEnv } from "../context.ts";
+import { isGrpc } from "../dapr/grpc/status.ts";
 import { type Invocation, TARGET_HEADER } from "./invocation.ts";
 
 const INVOKE = /^\/v1\.0\/invoke\/([^/?]+)\/method(?:\/|(?=\?|$))/;
@@ -51,7 +52,7 @@ async function relay(
   const request = {
     ...{ method: incoming.method ?? "GET", target, body },
     headers: pairsOf(incoming.rawHeaders).flatMap((line) => (line[0].startsWith(":") ? [] : line)),
-    isGrpc: isHttp2 && /^application\/grpc(?:$|[+;])/.test(incoming.headers["content-type"] ?? ""),
+    isGrpc: isGrpc(incoming),
   };
   try {
     const parent = c.req.header(PARENT_HEADER);
@@ -64,7 +65,7 @@ async function relay(
   }
 }
 
-/** A response that fails after its head is broken off, never ended as if it were whole. */
+/** A response that fails after its head is broken off, never ended as if it were whole. Only gRPC can say why. */
 async function send(
   { status, headers, body, trailers }: InternalResponse,
   outgoing: ServiceContext["env"]["outgoing"],
@@ -81,6 +82,7 @@ async function send(
     outgoing.end();
   } catch (error) {
     body.destroy();
+    if (isGrpc(outgoing.req) && error instanceof LoamsError) throw error;
     outgoing.destroy(error instanceof Error ? error : undefined);
   }
 }
