@@ -74,6 +74,7 @@ const tenants = () => import("./commands/tenants.ts");
 const sandboxKeys = () => import("./commands/sandbox-keys.ts");
 const aws = () => import("./commands/aws.ts");
 const events = () => import("./commands/events.ts");
+const secrets = () => import("./commands/secrets.ts");
 const login = () => import("./commands/login.ts");
 const backups = () => import("./commands/backup.ts");
 
@@ -161,6 +162,23 @@ onProject("list", "list a project's keys", publishKey).action(async (options) =>
 onProject("revoke <id>", "revoke a key", publishKey).action(async (id, options) =>
   (await events()).revokeKey(id, options),
 );
+
+const secret = program.command("secret").description("manage secrets and their stores");
+onProject("set <name>", "set a secret to what is on stdin, or link it to a key in a store", secret)
+  .addOption(environment("the environment").default("development"))
+  .option("--store <store>", "aws, or a store that the org has added (default: the built-in one)")
+  .option("--key <key>", "link to what the store has under this key, and read no value")
+  .action(async (name, options) => (await secrets()).set(name, options));
+onProject("list", "list a project's secrets, without their values", secret)
+  .addOption(environment("only this environment"))
+  .action(async (options) => (await secrets()).list(options));
+onProject("delete <name>", "delete a secret", secret)
+  .addOption(environment("the environment").default("development"))
+  .option("--force", "even if a served function declares it")
+  .action(async (name, options) => (await secrets()).remove(name, options));
+reporting(secret, "rotate-key", "as the operator, replace the key that stored secrets are encrypted with")
+  .option("--lost", "go on without the former key; what it encrypted must be set again")
+  .action(async (options) => (await secrets()).rotateKey(options));
 
 const org = program.command("org").description("manage tenants");
 withPolicy(reporting(org, "create <name>", "create an org")).action(async (name, options) =>

@@ -3,6 +3,7 @@ import { contractOf } from "../model/artifact.ts";
 import { LoamsError, messageOf } from "../model/errors.ts";
 import type { Logger } from "../model/log.ts";
 import { keyOnRunner, onEachRunner, type Revision } from "../model/revision.ts";
+import type { RunnerSecrets } from "../model/secrets.ts";
 import { type Runner, RunnerError } from "../runners/runner.ts";
 import type { Store } from "../store/store.ts";
 
@@ -14,6 +15,7 @@ const FAILURE_KEPT_MS = 5000;
 export class Provisioner {
   readonly runners: ReadonlyMap<string, Runner>;
   readonly #store: Store;
+  readonly #secrets: RunnerSecrets;
   readonly #logger: Logger;
   readonly #attempts = new Map<string, Promise<void>>();
   readonly #failures = new LRUCache<string, Error>({ max: 10_000, ttl: FAILURE_KEPT_MS });
@@ -21,9 +23,10 @@ export class Provisioner {
   readonly #undeployed = new LRUCache<string, true>({ max: 100_000 });
   #isClosed = false;
 
-  constructor(runners: ReadonlyMap<string, Runner>, store: Store, logger: Logger) {
+  constructor(runners: ReadonlyMap<string, Runner>, store: Store, secrets: RunnerSecrets, logger: Logger) {
     this.runners = runners;
     this.#store = store;
+    this.#secrets = secrets;
     this.#logger = logger;
   }
 
@@ -142,13 +145,11 @@ export class Provisioner {
     } catch (error) {
       const where = revision.runner === revision.burst ? " on its burst runner" : "";
       const subject = `Function "${revision.function}" did not start${where}`;
-      if (error instanceof LoamsError) throw new LoamsError(error.code, `${subject}: ${error.message}`);
+      const message = `${subject}: ${this.#secrets.redact(revision, messageOf(error))}`;
+      if (error instanceof LoamsError) throw new LoamsError(error.code, message);
       if (error instanceof RunnerError) {
         const isAuthors = error.kind === "Artifact" || error.kind === "Unsupported";
-        throw new LoamsError(
-          isAuthors ? "VALIDATION_ERROR" : "UNAVAILABLE",
-          `${subject}: ${messageOf(error)}`,
-        );
+        throw new LoamsError(isAuthors ? "VALIDATION_ERROR" : "UNAVAILABLE", message);
       }
       this.#logger.error({ err: error, revision: revision.id }, "A revision could not be deployed");
       throw new LoamsError("INTERNAL_ERROR", `${subject}: the server failed; its log says why`);

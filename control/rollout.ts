@@ -7,20 +7,23 @@ import type { Project } from "../model/api.ts";
 import { LoamsError, messageOf } from "../model/errors.ts";
 import { LIMITS } from "../model/limits.ts";
 import type { Logger } from "../model/log.ts";
-import type { Environment } from "../model/names.ts";
+import { ENVIRONMENTS, type Environment } from "../model/names.ts";
 import type { Placement, Revision } from "../model/revision.ts";
 import { Serial } from "../model/serial.ts";
 import { type Site, siteOf } from "../model/site.ts";
 import type { Snapshot } from "../model/snapshot.ts";
+import type { Secrets } from "../services/secrets/secrets.ts";
 import { type NewDeployment, snapshotOf } from "../store/deployments.ts";
 import type { Store } from "../store/store.ts";
 import { checkSite } from "./checks.ts";
 import type { Provisioner } from "./provisioner.ts";
+import { checkSecrets } from "./secret-checks.ts";
 import { functionsIn, revisionsIn, type Sites, storedSites } from "./sites.ts";
 
 interface RolloutParts {
   store: Store;
   provisioner: Provisioner;
+  secrets: Secrets;
   sites: Sites;
   /** Lets revisions call the services before a route leads to them. Returns the way to end that. */
   readying(revisions: readonly Revision[]): () => void;
@@ -66,8 +69,8 @@ export class Rollout {
       await store.projects.claim(org, project);
       try {
         const placement = { org, project, environment: "development" } as const;
-        return await this.#activate(placement, snapshot, () =>
-          store.deployments.addActive(deployment, snapshot),
+        return await this.#activate(placement, snapshot, async () =>
+          store.deployments.addActive(await this.#redacted(deployment), snapshot),
         );
       } catch (error) {
         const cause = error instanceof LoamsError ? messageOf(error) : "The server failed; its log says why";
@@ -203,7 +206,9 @@ export class Rollout {
       return site;
     };
     const before = revisionsOf(sites.find(placement));
-    const wanted = revisionsOf(checkedSite());
+    const planned = checkedSite();
+    await checkSecrets(planned, this.#parts.secrets);
+    const wanted = revisionsOf(planned);
     const endReadying = this.#parts.readying(wanted);
     try {
       await provisioner.ready(wanted);
@@ -220,9 +225,20 @@ export class Rollout {
   }
 
   async #addFailed(deployment: NewDeployment): Promise<string> {
-    const id = await this.#parts.store.deployments.addFailed(deployment);
+    const id = await this.#parts.store.deployments.addFailed(await this.#redacted(deployment));
     await this.#tidy({ ...deployment, environment: "development" }, []);
     return id;
+  }
+
+  /** A build's log quotes sources, where a value may have been left. */
+  async #redacted(deployment: NewDeployment): Promise<NewDeployment> {
+    const { secrets } = this.#parts;
+    let { buildLog } = deployment;
+    for (const environment of buildLog === "" ? [] : ENVIRONMENTS) {
+      await secrets.recall({ ...deployment, environment });
+      buildLog = secrets.redact({ ...deployment, environment }, buildLog);
+    }
+    return { ...deployment, buildLog };
   }
 
   /** Of `touched`, retires what is not served and undeploys what is not kept. A failure here fails no change. */

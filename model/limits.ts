@@ -71,6 +71,12 @@ export const LIMITS = {
   sandboxTokenMs: 3_600_000,
   /** To the services listener, that have shown no credential yet. */
   strangerConnections: 1024,
+  secretBytes: 64 * KIB,
+  secretKeyLength: 512,
+  secretsPerEnvironment: 200,
+  /** Of all that one function declares. They become a process's environment, which the kernel limits. */
+  functionSecretsBytes: MIB,
+  secretCacheMs: 60_000,
   tokensPerOrg: 1000,
   projectsPerOrg: 1000,
 } as const;

@@ -34,6 +34,7 @@ const FIELDS = {
   public_url: HttpUrl,
   tls_cert: Text,
   tls_key: Text,
+  secrets_key: Text,
   trust_proxy: z.boolean(),
   max_body_mb: z.int().min(1),
   sandbox: z.enum(["bubblewrap", "runsc"]),
@@ -131,7 +132,7 @@ export function loadConfig({ flags, env, file = env.LOAMS_CONFIG || undefined, d
 function layerOfFile(file: string): Layer {
   const layer = parseAs(Layer, parseToml(read(file), file), file);
   const beside = (path: string): string => resolve(dirname(file), path);
-  for (const key of ["data", "meter_socket", "lambda_node", "tls_cert", "tls_key"] as const)
+  for (const key of ["data", "meter_socket", "lambda_node", "tls_cert", "tls_key", "secrets_key"] as const)
     if (layer[key]) layer[key] = beside(layer[key]);
   for (const key of ["services_tls_cert", "services_tls_key", "services_client_ca"] as const)
     if (layer[key]) layer[key] = beside(layer[key]);

@@ -7,6 +7,7 @@ import { AwsSetup } from "../control/aws-setup.ts";
 import { egressWarnings } from "../control/checks.ts";
 import { Provisioner } from "../control/provisioner.ts";
 import { Rollout } from "../control/rollout.ts";
+import { SecretSetup } from "../control/secret-setup.ts";
 import { publicServer } from "../gateway/http/public-server.ts";
 import { httpTrigger } from "../gateway/http-trigger.ts";
 import { InternalTrigger } from "../gateway/internal-trigger.ts";
@@ -73,7 +74,7 @@ async function assemble(
     parts.adopt(await part, (it) => it.close());
   const capacity = Math.floor(descriptorLimit() * DESCRIPTOR_SHARE);
 
-  const store = await keep(openStore(config.data, logger));
+  const store = await keep(openStore(config.data, logger, config.secrets_key));
   await retract(config.data);
   parts.defer(() => retract(config.data));
   await ensureOperator(config.data, store);
@@ -87,7 +88,8 @@ async function assemble(
     void observers.metrics.serve(functions);
   });
   const egressOf = (org: string): EgressPolicy => (dev ? "open" : store.orgs.get(org).policy.egress);
-  const log = (source: LogSource, entry: LogEntry): void => {
+  const log = (source: LogSource, given: LogEntry): void => {
+    const entry = { ...given, message: secrets.redact(source, given.message) };
     store.logs.append(source, entry);
     dev?.onLog(source, entry);
   };
@@ -100,6 +102,7 @@ async function assemble(
       sockets: new FairShare(2 * capacity),
     }),
   );
+  const { secrets } = services;
   const runners = await keep(
     startRunners(config, sandboxes, {
       accountOf: lambda.accountOf,
@@ -110,13 +113,14 @@ async function assemble(
       openDoor: services.openDoor,
       services: services.identity.remote,
       listenerUrl: services.identity.listenerUrl,
+      secrets,
       log,
       finished: (sandbox) => observers.reporter.finished(sandbox),
       logger,
     }),
   );
 
-  const provisioner = new Provisioner(runners.byName, store, logger);
+  const provisioner = new Provisioner(runners.byName, store, secrets, logger);
   const calls: Calls = wireCalls({
     config,
     store,
@@ -129,7 +133,7 @@ async function assemble(
   const { pipeline } = parts.adopt(calls, calls.close);
 
   const rollout = new Rollout({
-    ...{ store, provisioner, sites: routes, logger },
+    ...{ store, provisioner, secrets, sites: routes, logger },
     readying: (revisions) => services.identity.roster.ready(revisions),
     keepDeployments: config.keep_deployments,
     artifactGraceMs: config.artifact_grace_seconds * 1000,
@@ -161,6 +165,7 @@ async function assemble(
     awsSetup: new AwsSetup({ store, sites: routes, provisioner, aws: lambda.access }),
     eventing: services.eventing,
     servicesUrl: config.services_url ?? services.identity.listenerUrl,
+    secretSetup: new SecretSetup({ store, secrets, storeOf: services.secretStoreOf, sites: routes, logger }),
     urlsOf: (fn) => urlsOf(fn, config.public_url ?? publicSide.url, config.domain),
     warningsOf: (site) => (dev ? [] : egressWarnings(site, store.orgs.get(site.org).policy.egress)),
     applyOrg(org) {

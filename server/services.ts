@@ -23,11 +23,16 @@ import { Guard } from "../services/identity/guard.ts";
 import { Invocation } from "../services/invocation/invocation.ts";
 import { invocationRoutes } from "../services/invocation/routes.ts";
 import { resolverByOrg, systemResolver } from "../services/resolver.ts";
+import type { StoreOf } from "../services/secrets/outside-store.ts";
+import { secretRoutes } from "../services/secrets/routes.ts";
+import { Secrets } from "../services/secrets/secrets.ts";
 import { stateRoutes } from "../services/state/routes.ts";
 import { State } from "../services/state/state.ts";
 import type { Store } from "../store/store.ts";
+import { awsSecrets } from "./aws-secrets.ts";
 import type { Config } from "./config.ts";
 import { authorizerOf, type Identity, startIdentity } from "./identity.ts";
+import { outsideStores } from "./secrets.ts";
 import type { ServiceMetrics } from "./service-metrics.ts";
 import { atDoor, serviceServer } from "./service-server.ts";
 
@@ -49,6 +54,8 @@ export interface Services {
   eventing: Eventing;
   /** What is served has changed. */
   serve(functions: readonly SiteFunction[]): void;
+  secrets: Secrets;
+  secretStoreOf: StoreOf;
   openDoor(revision: Revision, working: string, token?: string): Promise<() => void>;
   /** An org has been suspended: all that is cached for it goes. */
   forget(org: string): void;
@@ -82,14 +89,23 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     clock: systemClock,
   });
   started.defer(() => eventing.dispatcher.close());
+  const secretStoreOf = outsideStores(
+    started.adopt(awsSecrets(parts.config, store.awsAccounts), (it) => it.close()),
+  );
+  const secrets = new Secrets({
+    ...{ rows: store.secrets, storeOf: secretStoreOf, guard },
+    now: () => performance.now(),
+    onRead: (placement, isHit) => metrics.addSecretRead(placement, isHit),
+  });
 
-  const caches: { forget(org: string): void }[] = [];
+  const caches: { forget(org: string): void }[] = [secrets];
   const onCall = metrics.addCall.bind(metrics);
   const app = servicesApp({
     ...{ guard, logger },
     openRoutes: [healthRoutes(), postRoute({ store, events: eventing.events, onCall })],
     routes: [
       stateRoutes(state),
+      secretRoutes(secrets),
       daprRoutes(configuration),
       grpcRoutes({ state, configuration, invocation, gateway, events: eventing.events }),
       invocationRoutes(invocation),
@@ -109,6 +125,8 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
       identity.roster.serve(functions.map((fn) => fn.revision));
       eventing.serve(functions);
     },
+    secrets,
+    secretStoreOf,
     // Whoever speaks on a door is its instance, so there is no token in a sandbox to steal.
     async openDoor(revision, working, token) {
       const server = serviceServer(app, atDoor({ revision }, token)).on("connection", (socket) => {

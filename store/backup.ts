@@ -31,6 +31,8 @@ const TABLES = [
   "deliveries",
   "seen_events",
   "publish_keys",
+  "data_keys",
+  "secrets",
   "logs",
 ] as const;
 

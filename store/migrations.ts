@@ -3,6 +3,7 @@ import type { Migration } from "kysely/migration";
 import * as createTables from "./migrations/0001-create-tables.ts";
 import * as addAwsAndBurst from "./migrations/0002-add-aws-and-burst.ts";
 import * as addState from "./migrations/0003-add-state.ts";
+import * as addSecrets from "./migrations/0004-add-secrets.ts";
 import * as addIdentity from "./migrations/0005-add-identity.ts";
 import * as addEvents from "./migrations/0007-add-events.ts";
 
@@ -10,6 +11,7 @@ export const MIGRATIONS: Record<string, Migration> = {
   "0001-create-tables": createTables,
   "0002-add-aws-and-burst": addAwsAndBurst,
   "0003-add-state": addState,
+  "0004-add-secrets": addSecrets,
   "0005-add-identity": addIdentity,
   "0007-add-events": addEvents,
 };

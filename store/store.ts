@@ -15,11 +15,14 @@ import { objectsInFolder } from "./objects.ts";
 import { Orgs } from "./orgs.ts";
 import { Projects } from "./projects.ts";
 import { SandboxKeys } from "./sandbox-keys.ts";
+import { Sealer } from "./sealer.ts";
+import { SecretRows } from "./secrets.ts";
 import { StateStore } from "./state.ts";
 import { Sweeper } from "./sweeper.ts";
 import { Tokens } from "./tokens.ts";
 
 const OBJECTS_FOLDER = "objects";
+const KEY_FILE = "secrets.key";
 
 export interface Store {
   orgs: Orgs;
@@ -31,6 +34,8 @@ export interface Store {
   deployments: Deployments;
   artifacts: Artifacts;
   logs: Logs;
+  sealer: Sealer;
+  secrets: SecretRows;
   sweeper: Sweeper;
   state: StateStore;
   eventQueue: EventQueue;
@@ -40,10 +45,15 @@ export interface Store {
   close(): Promise<void>;
 }
 
-export async function openStore(folder: string, logger: Logger): Promise<Store> {
+export async function openStore(
+  folder: string,
+  logger: Logger,
+  keyFile = join(folder, KEY_FILE),
+): Promise<Store> {
   const database = await openDatabase(folder);
   try {
     await migrate(database);
+    const sealer = await Sealer.load(database, keyFile, logger);
     const objects = objectsInFolder(join(folder, OBJECTS_FOLDER));
     const artifacts = new Artifacts(database, objects);
     const logs = new Logs(database, logger);
@@ -71,6 +81,8 @@ export async function openStore(folder: string, logger: Logger): Promise<Store> 
       deployments: new Deployments(database),
       artifacts,
       logs,
+      sealer,
+      secrets: new SecretRows(database, sealer),
       sweeper,
       state: new StateStore(database),
       eventQueue,

@@ -50,6 +50,21 @@ export interface Tables extends EventTables {
     expires_at: string | null;
     value: Uint8Array;
   };
+  /** Each is wrapped in the key for secrets, which is no part of the database. The highest number seals. */
+  data_keys: { number: number; wrapped: string; is_used: number };
+  secrets: {
+    org: string;
+    project: string;
+    environment: Environment;
+    name: string;
+    store: string;
+    key: string;
+    is_link: number;
+    /** The value, if the store is the built-in one. */
+    sealed: string | null;
+    stamp: string;
+    updated_at: string;
+  };
   logs: {
     id: Generated<number>;
     org: string;

@@ -20,6 +20,7 @@ import type { Api, ApiParts } from "./parts.ts";
 import { projectRoutes } from "./projects.ts";
 import { publishKeyRoutes } from "./publish-keys.ts";
 import { sandboxKeyRoutes } from "./sandbox-keys.ts";
+import { secretRoutes } from "./secrets.ts";
 import { tokenRoutes } from "./tokens.ts";
 
 export function controlApi(parts: ApiParts): Api {
@@ -53,6 +54,7 @@ export function controlApi(parts: ApiParts): Api {
     sandboxKeyRoutes,
     awsRoutes,
     projectRoutes,
+    secretRoutes,
     artifactRoutes,
     deploymentRoutes,
     eventRoutes,

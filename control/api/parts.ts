@@ -6,6 +6,7 @@ import type { Eventing } from "../../services/events/start.ts";
 import type { Store } from "../../store/store.ts";
 import type { AwsSetup } from "../aws-setup.ts";
 import type { Rollout } from "../rollout.ts";
+import type { SecretSetup } from "../secret-setup.ts";
 import type { ApiEnv } from "./access.ts";
 
 export type Api = OpenAPIHono<ApiEnv>;
@@ -18,6 +19,7 @@ export interface ApiParts {
   awsSetup: AwsSetup;
   eventing: Eventing;
   servicesUrl: string;
+  secretSetup: SecretSetup;
   urlsOf(fn: SiteFunction): string[];
   warningsOf(site: Site): string[];
   /** Rejects, with words for the operator, if a runner could not take the org's new egress policy, or its suspension. */

@@ -6,7 +6,7 @@ import { visibleProject, visibleProjects } from "./access.ts";
 import { gives, needs, OR_AN_ERROR, OrgQuery, ProjectParam } from "./describe.ts";
 import type { Api, ApiParts } from "./parts.ts";
 
-export function projectRoutes(api: Api, { store, rollout, activity }: ApiParts): void {
+export function projectRoutes(api: Api, { store, rollout, secretSetup, activity }: ApiParts): void {
   api.openapi(
     {
       method: "get",
@@ -22,7 +22,7 @@ export function projectRoutes(api: Api, { store, rollout, activity }: ApiParts):
     {
       method: "delete",
       path: "/v1/projects/{project}",
-      ...needs("admin", "Delete a project with its deployments and logs"),
+      ...needs("admin", "Delete a project with its deployments, secrets and logs"),
       request: { params: ProjectParam, query: OrgQuery },
       responses: { 200: gives(Project), ...OR_AN_ERROR },
     },
@@ -33,7 +33,7 @@ export function projectRoutes(api: Api, { store, rollout, activity }: ApiParts):
         c.req.valid("param").project,
         c.req.valid("query").org,
       );
-      await rollout.delete(project);
+      await secretSetup.withProjectGone(project.org, project.name, () => rollout.delete(project));
       return c.json(project, 200);
     },
   );

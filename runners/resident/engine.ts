@@ -2,6 +2,7 @@ import type { Artifact, ArtifactIndex } from "../../model/artifact.ts";
 import type { FairShare } from "../../model/fair-share.ts";
 import type { LogEntry, Logger } from "../../model/log.ts";
 import type { Revision } from "../../model/revision.ts";
+import type { RunnerSecrets } from "../../model/secrets.ts";
 import type { FinishedSandbox } from "../../model/usage.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { Isolation, Sandboxes, SandboxSpec } from "../../sandbox/sandboxes.ts";
@@ -60,6 +61,7 @@ export interface ResidentHost {
   memoryBytes: number;
   /** Serves an instance's only ways out, on unix sockets beneath its working folder. Returns the way to stop. */
   openDoor(revision: Revision, working: string, token?: string): Promise<() => void>;
+  secrets: RunnerSecrets;
   log(revision: Revision, entry: LogEntry): void;
   finished(sandbox: FinishedSandbox): void;
   logger: Logger;
