@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { beforeAll, describe, expect, test } from "vitest";
-import { daprPortsOf } from "../../runners/resident/app/ports.ts";
+import { daprPortsOf, saysPortIsTaken } from "../../runners/resident/app/ports.ts";
 import { appProject, SERVER } from "../support/apps.ts";
 import { atEnd } from "../support/cleanup.ts";
 import { get, upstream } from "../support/http.ts";
@@ -28,6 +28,16 @@ test.each([
   ["not on $PORT, nor on what is no port", { DAPR_HTTP_PORT: "28080", DAPR_GRPC_PORT: "" }, [], []],
 ])("a sandbox has the Dapr API %s", (_, vars, allow, ports) => {
   expect(Object.values(daprPortsOf(vars, allow, true))).toEqual(ports);
+});
+
+test.each([
+  ["listen tcp :3500: bind: address already in use", true],
+  ["OSError: [Errno 98] Address already in use", true],
+  ["Web server failed to start. Port 3500 was already in use.", true],
+  ["That name is already in use", false],
+  ["Email address already in use", false],
+])("%j is about a port: %s", (output, expected) => {
+  expect(saysPortIsTaken(output)).toBe(expected);
 });
 
 describe.skipIf(lacks("apps"))("an app's loopback", () => {

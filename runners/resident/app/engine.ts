@@ -13,14 +13,13 @@ import { V8S_OWN } from "../../logs/stacks.ts";
 import type { Code, Engine, ResidentHost } from "../engine.ts";
 import { heapFlags } from "../room.ts";
 import { lineToBridge } from "./line.ts";
-import { daprPortsOf, portsOf } from "./ports.ts";
+import { daprPortsOf, portsOf, saysPortIsTaken } from "./ports.ts";
 import { unpackApp } from "./unpack.ts";
 
 const SYSTEM_PATH = ["/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin"];
 const LAST_LINES = 15;
 /** What Node says of itself when an app fails to load. */
 const NODES_OWN = /^\s*$|^\s+at (?:.* \()?node:|^Node\.js v|_app-main\.mjs/;
-const PORT_TAKEN = /EADDRINUSE|already in use/i;
 
 export function appEngine(host: ResidentHost, isolation: Isolation): Engine {
   const isConfined = isolation !== "none";
@@ -89,7 +88,7 @@ export function appEngine(host: ResidentHost, isolation: Isolation): Engine {
     },
     // Nothing says beforehand that an app listens on one of Dapr's ports itself.
     learnFrom(complaint, code) {
-      if (!isConfined || withoutDapr.has(code) || !PORT_TAKEN.test(complaint)) return undefined;
+      if (!isConfined || withoutDapr.has(code) || !saysPortIsTaken(complaint)) return undefined;
       withoutDapr.add(code);
       return "A port was in use, so the app now starts without the Dapr API. To have both, move that with DAPR_HTTP_PORT or DAPR_GRPC_PORT in vars";
     },

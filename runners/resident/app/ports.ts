@@ -38,3 +38,8 @@ export function daprPortsOf(
   const asked = usual.map(([name, port]) => [name, Number(vars[name] ?? port)] as const);
   return Object.fromEntries(asked.filter(([, port]) => isFree(port)));
 }
+
+/** In the words of libc, Node and Spring. Not all of them name the port. */
+export function saysPortIsTaken(output: string): boolean {
+  return /EADDRINUSE|(?<!e-?mail )(?:address|port \d+) (?:is |was )?already in use/i.test(output);
+}
