@@ -107,9 +107,9 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
       stateRoutes(state),
       secretRoutes(secrets),
       daprRoutes(configuration),
-      grpcRoutes({ state, configuration, invocation, gateway, events: eventing.events }),
-      invocationRoutes(invocation),
+      grpcRoutes({ state, secrets, configuration, invocation, gateway, events: eventing.events }),
       eventRoutes(eventing.events),
+      invocationRoutes(invocation),
     ],
     onCall,
   });

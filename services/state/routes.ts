@@ -6,7 +6,7 @@ import { LIMITS } from "../../model/limits.ts";
 import { parseJsonAs } from "../../model/problems.ts";
 import type { StateChange, StateEntry } from "../../model/state.ts";
 import { countedAs, type ServiceContext, type ServiceRoutes, type ServicesEnv } from "../context.ts";
-import { changeOf, type State, TOO_MANY_KEYS } from "./state.ts";
+import { changeOf, malformed, type State, TOO_MANY_KEYS } from "./state.ts";
 
 const Metadata = z
   .object({ ttlInSeconds: z.union([z.string(), z.number().transform(String)]).optional() })
@@ -99,11 +99,12 @@ async function bodyAs<Schema extends z.ZodType>(
   schema: Schema,
   c: ServiceContext,
 ): Promise<z.output<Schema>> {
-  return parseJsonAs(
-    schema,
-    new TextDecoder().decode(await c.var.body(LIMITS.stateRequestBytes)),
-    "The body",
-  );
+  const text = new TextDecoder().decode(await c.var.body(LIMITS.stateRequestBytes));
+  try {
+    return parseJsonAs(schema, text, "The body");
+  } catch (error) {
+    throw error instanceof LoamsError ? malformed(error.message) : error;
+  }
 }
 
 /** The stored text goes in as it is. What was saved by gRPC may be any bytes, which this answer has no room for. */

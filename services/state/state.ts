@@ -85,6 +85,6 @@ function checkKeys(keys: readonly string[]): void {
   }
 }
 
-function malformed(message: string): DaprError {
+export function malformed(message: string): DaprError {
   return new DaprError("VALIDATION_ERROR", "ERR_MALFORMED_REQUEST", message);
 }

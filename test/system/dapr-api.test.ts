@@ -89,6 +89,11 @@ describe("over HTTP", () => {
     expect(json.message).toContain(`Dapr's ${name} API`);
   });
 
+  test("a body that is not JSON has Dapr's error code", async () => {
+    const { status, json } = await http("/v1.0/state/mine", "POST");
+    expect([status, json.errorCode]).toEqual([400, "ERR_MALFORMED_REQUEST"]);
+  });
+
   test("a key of state may be called query", async () => {
     expect((await http("/v1.0/state/mine/query")).status).toBe(204);
   });

@@ -4,6 +4,7 @@ import { appProject } from "../support/apps.ts";
 import { get } from "../support/http.ts";
 import { serve } from "../support/loams.ts";
 import { lacks } from "../support/machine.ts";
+import { setSecret } from "../support/secrets.ts";
 
 const MIRROR = `export default { fetch: async (request) => Response.json({
   method: request.method, url: request.url, from: request.headers.get("dapr-caller-app-id") }) };`;
@@ -23,9 +24,11 @@ describe.skipIf(lacks("apps"))("@dapr/dapr", () => {
 
   beforeAll(async () => {
     server = await serve();
+    await setSecret(server, "shop", "MODEL_KEY", "key-of-the-model");
+    await setSecret(server, "shop", "UNDECLARED", "key-of-another");
     const app = { entry: "dapr-app.js", subscriptions: [{ topic: "orders", backoff_ms: 10 }] };
     const functions = {
-      web: { ...app, vars: { SPEAKS: "HTTP", COLOUR: "green" } },
+      web: { ...app, vars: { SPEAKS: "HTTP", COLOUR: "green" }, secrets: ["MODEL_KEY"] },
       rpc: { ...app, vars: { SPEAKS: "GRPC" }, protocol: "dapr-grpc", public: false },
       mirror: { contract: "fetch", entry: "mirror.js" },
     };
@@ -96,6 +99,16 @@ describe.skipIf(lacks("apps"))("@dapr/dapr", () => {
       expect(await state("get", "long")).toEqual([1]);
     });
 
+    test("reads the secrets that it declares, singly and in bulk, and no other", async () => {
+      const secret = { MODEL_KEY: "key-of-the-model" };
+      expect(await run("secret", "get", "loams", "MODEL_KEY")).toEqual(secret);
+      expect(await run("secret", "getBulk", "loams")).toEqual({ MODEL_KEY: secret });
+      await expect(run("secret", "get", "loams", "UNDECLARED")).rejects.toThrow(
+        /not in the function's `secrets`/,
+      );
+      await expect(run("secret", "get", "vault", "MODEL_KEY")).rejects.toThrow(/ERR_SECRET_STORE_NOT_FOUND/);
+    });
+
     test.each(["web", "rpc"])("invokes the DaprServer %s", async (app) => {
       const answer = await run("invoker", "invoke", app, "echo", "put", { n: 1 });
       expect(answer).toEqual({ by: app, body: '{"n":1}' });
@@ -145,8 +158,8 @@ describe.skipIf(lacks("apps"))("@dapr/dapr", () => {
     );
   });
 
-  test("reads its vars as configuration", async () => {
-    const { items } = await runner("GRPC")("configuration", "get", "any", ["COLOUR", "PATH"]);
+  test("reads its vars as configuration, and no secret", async () => {
+    const { items } = await runner("GRPC")("configuration", "get", "any", ["COLOUR", "MODEL_KEY"]);
     expect(Object.values(items)).toMatchObject([{ key: "COLOUR", value: "green" }]);
   });
 });

@@ -1,6 +1,7 @@
 /** Dapr's gRPC methods, each a thin front of a service. This and protobuf load with the first call. */
 import type { ServiceContext } from "../../context.ts";
 import type { Events } from "../../events/events.ts";
+import type { Secrets } from "../../secrets/secrets.ts";
 import type { State } from "../../state/state.ts";
 import type { Configuration } from "../configuration.ts";
 import { metadataOf } from "../metadata.ts";
@@ -12,6 +13,7 @@ import { stateMethods } from "./state.ts";
 export interface DaprServices extends InvokeParts {
   state: State;
   events: Events;
+  secrets: Secrets;
   configuration: Configuration;
 }
 
@@ -23,6 +25,7 @@ export function serverOf(services: DaprServices): Map<string, (c: ServiceContext
     invoke: [invokeMethod(services)],
     state: stateMethods(services.state),
     publish: publishMethods(services.events),
+    secrets: secretMethods(services.secrets),
     configuration: configurationMethods(services.configuration),
     metadata: [unary(rpc.getMetadata, async (_, { caller }) => metadataOf(caller.revision))],
   };
@@ -50,6 +53,18 @@ function publishMethods(events: Events): Method[] {
         return {};
       }),
     ),
+  ];
+}
+
+function secretMethods(secrets: Secrets): Method[] {
+  return [
+    unary(rpc.getSecret, async ({ store, key }, { caller }) => ({
+      values: { [key]: await secrets.read(caller, store, key) },
+    })),
+    unary(rpc.getBulkSecret, async ({ store }, { caller }) => {
+      const all = Object.entries(await secrets.readAll(caller, store));
+      return { secrets: Object.fromEntries(all.map(([key, value]) => [key, { values: { [key]: value } }])) };
+    }),
   ];
 }
 
