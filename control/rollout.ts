@@ -12,10 +12,13 @@ import type { Placement, Revision } from "../model/revision.ts";
 import { Serial } from "../model/serial.ts";
 import { type Site, siteOf } from "../model/site.ts";
 import type { Snapshot } from "../model/snapshot.ts";
+import type { Authorizer } from "../services/identity/guard.ts";
 import type { Secrets } from "../services/secrets/secrets.ts";
 import { type NewDeployment, snapshotOf } from "../store/deployments.ts";
 import type { Store } from "../store/store.ts";
+import { checkCallbacks } from "./callback-checks.ts";
 import { checkSite } from "./checks.ts";
+import { checkSecretsAllowed } from "./policy-checks.ts";
 import type { Provisioner } from "./provisioner.ts";
 import { checkSecrets } from "./secret-checks.ts";
 import { functionsIn, revisionsIn, type Sites, storedSites } from "./sites.ts";
@@ -24,9 +27,11 @@ interface RolloutParts {
   store: Store;
   provisioner: Provisioner;
   secrets: Secrets;
+  authorizer: Authorizer;
   sites: Sites;
   /** Lets revisions call the services before a route leads to them. Returns the way to end that. */
   readying(revisions: readonly Revision[]): () => void;
+  servicesUrlOf(runner: string): string | undefined;
   keepDeployments: number;
   /** How long an artifact that no deployment names is kept, for a deploy that is under way. */
   artifactGraceMs: number;
@@ -36,6 +41,7 @@ interface RolloutParts {
 export interface Activated {
   id: string;
   site: Site;
+  warnings: string[];
 }
 
 export class Rollout {
@@ -207,7 +213,9 @@ export class Rollout {
     };
     const before = revisionsOf(sites.find(placement));
     const planned = checkedSite();
+    await checkSecretsAllowed(planned, this.#parts.authorizer);
     await checkSecrets(planned, this.#parts.secrets);
+    const warnings = await checkCallbacks(planned, { ...this.#parts, runners: provisioner.runners });
     const wanted = revisionsOf(planned);
     const endReadying = this.#parts.readying(wanted);
     try {
@@ -216,7 +224,7 @@ export class Rollout {
         const site = checkedSite();
         const id = await movePointer();
         sites.set([site]);
-        return { id, site };
+        return { id, site, warnings };
       });
     } finally {
       endReadying();

@@ -37,6 +37,11 @@ export interface Capabilities {
   protocols?: Partial<Record<Contract, readonly Protocol[]>>;
   /** Whether calls use this node's processors, so that they may burst when those are saturated. */
   onNode?: boolean;
+  /**
+   * Set if its instances reach the services only at `services_url`, so that a deploy which needs them fails without
+   * one. `ownSecrets` are those that it comes by otherwise: "attached" is what the org's AWS account keeps.
+   */
+  callsBack?: { ownSecrets: "all" | "attached" | "none" };
   /** Set if it takes a request only whole. `name` is for messages, such as "Lambda's 6 MB". */
   requestLimit?: { bodyBytes: number; name: string };
 }

@@ -51,6 +51,17 @@ from_conda_forge() {
   echo "$*" >"$folder/.installed"
 }
 
+if ! command -v go >/dev/null; then
+  from_conda_forge go go-nocgo=1.26
+  PATH="$tools/conda/go/bin:$PATH"
+fi
+
+openfga=github.com/openfga/openfga/cmd/openfga@v1.23.0
+if [ "$(cat "$tools/.openfga" 2>/dev/null)" != "$openfga" ]; then
+  GOBIN="$tools" go install "$openfga"
+  echo "$openfga" >"$tools/.openfga"
+fi
+
 # moto imports docker and yaml for Lambda and CloudFormation, though its package asks for neither.
 from_conda_forge moto python=3.12 moto=5.1.22 docker-py=7.1.0 pyyaml=6.0.3
 ln -sfn conda/moto/bin/moto_server "$tools/moto_server"

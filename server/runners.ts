@@ -44,6 +44,7 @@ type Lent = {
 export interface Runners {
   byName: ReadonlyMap<string, Runner>;
   sandbox: NodeStatus["sandbox"];
+  servicesUrlOf(runner: string): string | undefined;
   /** For a runner that must be told when an org's egress policy changes, or it is suspended or resumed. */
   applyOrg(org: string): Promise<void>;
   /** For a runner whose revisions outlive the server. To be called once the routes are loaded. */
@@ -77,7 +78,9 @@ export async function startRunners(config: Config, sandboxes: Sandboxes, lent: L
   };
 
   const byName = new Map([["supervisor", supervisor(host, isolation)]]);
-  const url = lent.services.url ?? (config.lambda === "local" ? lent.listenerUrl : undefined);
+  const servicesUrlOf = (runner: string): string | undefined =>
+    lent.services.url ?? (runner === "lambda" && config.lambda === "local" ? lent.listenerUrl : undefined);
+  const url = servicesUrlOf("lambda");
   const lambdaHost = { ...lent, codeRoot, services: { ...lent.services, url } };
   byName.set("lambda", new LambdaRunner(lambdaHost));
   byName.set(STATIC_RUNNER, new StaticRunner({ ...lent, cacheBytes: config.static_cache_mb * MIB }));
@@ -93,6 +96,7 @@ export async function startRunners(config: Config, sandboxes: Sandboxes, lent: L
   const unwell = (error: unknown): Health => ({ healthy: false, detail: messageOf(error), residents: [] });
   return {
     byName,
+    servicesUrlOf,
     sandbox: {
       isolation,
       cpu_source: countsCpu ? "cgroup" : "proc",

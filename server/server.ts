@@ -135,6 +135,8 @@ async function assemble(
   const rollout = new Rollout({
     ...{ store, provisioner, secrets, sites: routes, logger },
     readying: (revisions) => services.identity.roster.ready(revisions),
+    authorizer: services.authorizer,
+    servicesUrlOf: runners.servicesUrlOf,
     keepDeployments: config.keep_deployments,
     artifactGraceMs: config.artifact_grace_seconds * 1000,
   });

@@ -19,7 +19,7 @@ import { httpCourier } from "../services/events/courier.ts";
 import { postRoute } from "../services/events/post-route.ts";
 import { eventRoutes } from "../services/events/routes.ts";
 import { type Eventing, startEventing } from "../services/events/start.ts";
-import { Guard } from "../services/identity/guard.ts";
+import { type Authorizer, Guard } from "../services/identity/guard.ts";
 import { Invocation } from "../services/invocation/invocation.ts";
 import { invocationRoutes } from "../services/invocation/routes.ts";
 import { resolverByOrg, systemResolver } from "../services/resolver.ts";
@@ -51,6 +51,7 @@ interface ServicesParts {
 
 export interface Services {
   identity: Identity;
+  authorizer: Authorizer;
   eventing: Eventing;
   /** What is served has changed. */
   serve(functions: readonly SiteFunction[]): void;
@@ -76,7 +77,8 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     suspensions,
   };
 
-  const guard = new Guard(await authorizerOf(parts), (org) => store.orgs.get(org));
+  const authorizer = await authorizerOf(parts);
+  const guard = new Guard(authorizer, (org) => store.orgs.get(org));
 
   const state = new State(store.state, guard);
   const configuration = new Configuration(guard);
@@ -120,6 +122,7 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
   const running = started.move();
   return {
     identity,
+    authorizer,
     eventing,
     serve(functions) {
       identity.roster.serve(functions.map((fn) => fn.revision));

@@ -74,7 +74,7 @@ export async function openStore(
     return {
       orgs: await Orgs.load(database),
       tokens: new Tokens(database),
-      sandboxKeys: new SandboxKeys(),
+      sandboxKeys: await SandboxKeys.load(database, sealer, logger),
       awsAccounts: await AwsAccounts.load(database),
       burstSpending,
       projects: new Projects(database),

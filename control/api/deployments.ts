@@ -15,13 +15,13 @@ const DeploymentId = z.string().max(100);
 const inProject = { params: ProjectParam, query: OrgQuery };
 
 export function deploymentRoutes(api: Api, { store, rollout, urlsOf, warningsOf }: ApiParts): void {
-  function activationOf({ id, site }: Activated): Activation {
+  function activationOf({ id, site, warnings }: Activated): Activation {
     const functions = site.functions.map((fn) => {
       const { function: name, version, runner, burst } = fn.revision;
       return { name, version, runner, burst, urls: urlsOf(fn) };
     });
     const { org, project, environment } = site;
-    return { id, org, project, environment, functions, warnings: warningsOf(site) };
+    return { id, org, project, environment, functions, warnings: [...warningsOf(site), ...warnings] };
   }
 
   /** Only the operator can see the other org, and most likely forgot to name it. */

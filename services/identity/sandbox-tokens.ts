@@ -35,10 +35,11 @@ export class SandboxTokens {
     invocationId: string,
     deadline: number,
   ): Promise<{ token: string; end(): void }> {
-    const { token, id, expiresAt } = await this.#issue(revision, invocationId, deadline);
+    const { token, id, expiresAt, forget } = await this.#issue(revision, invocationId, deadline);
     const end = (): void => {
       clearTimeout(timer);
       this.#calls.delete(id);
+      forget();
     };
     const timer = setTimeout(end, Math.max(0, expiresAt - Date.now())).unref();
     this.#calls.set(id, revision);
@@ -79,7 +80,7 @@ export class SandboxTokens {
     revision: Revision,
     invocation: string,
     deadline: number,
-  ): Promise<{ token: string; id: string; expiresAt: number }> {
+  ): Promise<{ token: string; id: string; expiresAt: number; forget(): void }> {
     const { org, project, environment, version } = revision;
     const projectId = await this.#store.projects.idOf(project);
     if (projectId === undefined)
@@ -96,7 +97,7 @@ export class SandboxTokens {
     const job = { mint: { keyId: key.id, seed: key.seed, claims, expiresAt } };
     const biscuit = z.string().parse(await this.#mint.run(job));
     const label = { key, org, id, expiresAt };
-    this.#verdicts.remember(label, biscuit, claims);
-    return { token: labelled(label, biscuit), id, expiresAt };
+    const forget = this.#verdicts.remember(label, biscuit, claims);
+    return { token: labelled(label, biscuit), id, expiresAt, forget };
   }
 }

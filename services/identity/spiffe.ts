@@ -6,7 +6,7 @@ import { functionKey } from "../../model/revision.ts";
 import { unauthenticated } from "./label.ts";
 
 /** Node quotes a name that has a comma or a quote in it, so such a name can't pass for two. */
-const ALT_NAME = /(?:[^",]|"(?:[^"\\]|\\.)*")+/g;
+const ALT_NAME = /(?:"(?:[^"\\]|\\.)*"|[^,])+/g;
 const ID = /^URI:spiffe:\/\/([^/]+)\/tenant\/([^/]+)\/ns\/([^/]+)\/env\/([^/]+)\/fn\/([^/]+)$/;
 const Named = z.object({ org: Name, project: Name, environment: Environment, function: Name });
 

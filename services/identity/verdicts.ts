@@ -26,10 +26,12 @@ export class Verdicts {
   readonly #byLabel = new Serial();
   readonly #byOrg = new Serial(MOST_WAITING_PER_ORG);
 
-  /** What this server has just signed needs no check. */
-  remember(label: Label, biscuit: string, claims: Claims): void {
+  /** What this server has just signed needs no check. Returns the way to free its place. */
+  remember(label: Label, biscuit: string, claims: Claims): () => void {
+    const key = keyOf(label, biscuit);
     const verdict = Promise.resolve({ claims, isAttenuated: false });
-    this.#known.set(keyOf(label, biscuit), { org: label.org, verdict, second: 0 });
+    this.#known.set(key, { org: label.org, verdict, second: 0 });
+    return () => void this.#known.delete(key);
   }
 
   async of(label: Label, biscuit: string, now: number): Promise<Verdict> {

@@ -1,3 +1,5 @@
+import { readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import * as fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
 import { operationsOf } from "../../model/grants.ts";
@@ -188,6 +190,20 @@ test("a key is replaced after a day, and verifies until its last token has expir
   expect(ids()).toEqual([2]);
 });
 
+test("keys are sealed, and without the key for secrets new tokens still work", async () => {
+  const before = await start();
+  const token = await before.mint();
+  const seed = Buffer.from(before.store.sandboxKeys.find(1).seed);
+  await before.stop();
+  const stored = readFileSync(join(before.folder, "loams.sqlite"));
+  for (const form of [seed, seed.toString("base64"), seed.toString("hex")])
+    expect(stored.includes(form)).toBe(false);
+  rmSync(join(before.folder, "secrets.key"));
+  const after = await start(before.folder);
+  expect(await after.refusalOf(await after.mint())).toBe("accepted");
+  expect(await after.refusalOf(token)).toMatch(/key has been dropped/);
+});
+
 test("a flood under one token's label is bounded, and other tokens get their turn", async () => {
   const { mint, narrowed, refusalOf } = shared;
   const token = await mint();
@@ -208,9 +224,9 @@ test("a flood under one token's label is bounded, and other tokens get their tur
 test("a block that would run for ever is stopped, at its own org's cost", async () => {
   const { mint, narrowed, refusalOf } = await start();
   const facts = Array.from({ length: 40 }, (_, i) => `n(${i});`).join("");
-  const join = [..."abcdefgh"].map((name) => `n($${name})`).join();
+  const joined = [..."abcdefgh"].map((name) => `n($${name})`).join();
   const [token, other] = [await mint(), narrowed(await mint(BLOG), "check if true;")];
-  const stuck = refusalOf(narrowed(token, `${facts} check if ${join}, false;`));
+  const stuck = refusalOf(narrowed(token, `${facts} check if ${joined}, false;`));
   expect([await refusalOf(other), await refusalOf(await mint())]).toEqual(["accepted", "accepted"]);
   expect(await stuck).toMatch(/^UNAUTHENTICATED: .* within 1000 ms/);
   expect(await refusalOf(narrowed(token, "check if true;"))).toMatch(/^RATE_LIMITED/);
