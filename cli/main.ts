@@ -70,6 +70,7 @@ const environment = (description: string): Option =>
   new Option("--env <environment>", description).choices(["development", "production"]);
 
 const deployments = () => import("./commands/deployments.ts");
+const components = () => import("./commands/components.ts");
 const tenants = () => import("./commands/tenants.ts");
 const sandboxKeys = () => import("./commands/sandbox-keys.ts");
 const aws = () => import("./commands/aws.ts");
@@ -179,6 +180,44 @@ onProject("delete <name>", "delete a secret", secret)
 reporting(secret, "rotate-key", "as the operator, replace the key that stored secrets are encrypted with")
   .option("--lost", "go on without the former key; what it encrypted must be set again")
   .action(async (options) => (await secrets()).rotateKey(options));
+
+const stores = secret.command("store").description("manage the org's secret stores in daprd");
+for (const [kind, parent, example] of [
+  ["secret-store", stores, "hashicorp.vault"],
+  ["binding", program.command("binding").description("manage input and output bindings"), "http"],
+  ["broker", program.command("broker").description("manage message brokers in daprd"), "jetstream"],
+] as const) {
+  const add = inOrg(parent, "add <name>", "add one, or replace the one of that name")
+    .requiredOption("--type <type>", `Dapr's name for its type, such as ${example}`)
+    .option("--set <key=value...>", "metadata that holds no credential")
+    .option("--from <file>", 'metadata as YAML or JSON; "-" is stdin')
+    .action(async (name, options) => (await components()).add(kind, name, options));
+  inOrg(parent, "list", "list them, and whether each is ready").action(async (options) =>
+    (await components()).list(kind, options),
+  );
+  const remove = inOrg(parent, "delete <name>", "delete one").action(async (name, options) =>
+    (await components()).remove(kind, name, options),
+  );
+  if (kind === "secret-store") add.requiredOption("--allow <key...>", "the only keys that may be read");
+  else for (const it of [add, remove]) it.addOption(environment("the environment").default("development"));
+}
+inOrg(stores, "allow <name> <key...>", "let more keys be read").action(async (name, allow, options) =>
+  (await components()).changeKeys(name, { allow }, options),
+);
+inOrg(stores, "deny <name> <key...>", "let these keys be read no longer").action(
+  async (name, deny, options) => (await components()).changeKeys(name, { deny }, options),
+);
+
+const daprd = program.command("daprd").description("use a daprd of the org's own");
+inOrg(daprd, "attach <url>", "name it; its API token is read from stdin")
+  .option("--app-id <id>", "its --app-id (default: loams)")
+  .action(async (url, options) => (await components()).attach(url, options));
+for (const file of ["configuration", "subscriptions"] as const) {
+  inOrg(daprd, file, `print its ${file} as YAML`).action(async (options) =>
+    (await components()).print(file, options),
+  );
+}
+inOrg(daprd, "detach", "forget it").action(async (options) => (await components()).detach(options));
 
 const org = program.command("org").description("manage tenants");
 withPolicy(reporting(org, "create <name>", "create an org")).action(async (name, options) =>

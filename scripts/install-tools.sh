@@ -7,12 +7,15 @@ as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 
 packages=()
 for pair in bwrap:bubblewrap runsc:runsc openssl:openssl git:git curl:curl wrk:wrk unzip:unzip \
-  qemu-aarch64-static:qemu-user-static runc:runc skopeo:skopeo umoci:umoci ip:iproute2 /usr/bin/python3:python3; do
+  qemu-aarch64-static:qemu-user-static runc:runc skopeo:skopeo umoci:umoci ip:iproute2 /usr/bin/python3:python3 \
+  mosquitto_pub:mosquitto-clients; do
   command -v "${pair%:*}" >/dev/null || packages+=("${pair#*:}")
 done
 has() { command -v "$1" >/dev/null || [ -x "$tools/$1" ]; }
 
-if [ "${#packages[@]}" -gt 0 ] || ! has promtool || ! has docker-registry; then as_root apt-get update -qq; fi
+if [ "${#packages[@]}" -gt 0 ] || ! has promtool || ! has docker-registry || ! has nats-server || ! has mosquitto; then
+  as_root apt-get update -qq
+fi
 if [ "${#packages[@]}" -gt 0 ]; then
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
 fi
@@ -25,7 +28,7 @@ unpack() (
   cd "$download"
   apt-get download -qq "$1"
   dpkg-deb -x ./*.deb root
-  install -D "root/usr/bin/$2" "$tools/$2"
+  install -D root/usr/*bin/"$2" "$tools/$2"
 )
 
 if ! has promtool; then
@@ -34,6 +37,12 @@ if ! has promtool; then
   unpack "$package" promtool
 fi
 if ! has docker-registry; then unpack docker-registry docker-registry; fi
+if ! has nats-server; then unpack nats-server nats-server; fi
+if ! has mosquitto; then
+  apt-cache depends --important mosquitto | sed -n 's/^ *Depends: \(lib.*\)/\1/p' |
+    as_root env DEBIAN_FRONTEND=noninteractive xargs apt-get install -y -qq --no-install-recommends --no-upgrade
+  unpack mosquitto mosquitto
+fi
 
 # Usage: from_conda_forge FOLDER ARGUMENT... The arguments are recorded last, so that an install
 # that was cut short, or a changed version, starts afresh.
@@ -82,6 +91,23 @@ from_conda_forge postgresql postgresql=17.10
 from_conda_forge grpcurl grpcurl=1.9.3
 ln -sfn conda/postgresql/bin "$tools/postgresql"
 ln -sfn conda/grpcurl/bin/grpcurl "$tools/grpcurl"
+
+from_conda_forge vault vault=2.0.1
+ln -sfn conda/vault/bin/vault "$tools/vault"
+
+# daprd, from its makers' Go module. With only the components that the tests use, it builds in about two minutes.
+daprd_version=v1.14.0
+daprd_components='binding_(cron|localstorage|mqtt)|nameresolution_sqlite|pubsub_(jetstream|mqtt)|secretstores_hashicorp_vault'
+if [ "$(cat "$tools/.daprd" 2>/dev/null)" != "$daprd_version $daprd_components" ]; then (
+  source="$(mktemp -d)"
+  trap 'rm -rf "$source"' EXIT
+  cd "$source"
+  go mod download "github.com/dapr/dapr@$daprd_version"
+  cp -r --no-preserve=mode "$(go env GOMODCACHE)/github.com/dapr/dapr@$daprd_version/." .
+  find cmd/daprd/components -type f -regextype posix-extended ! -regex ".*/($daprd_components)\.go" -delete
+  CGO_ENABLED=0 go build -tags allcomponents -ldflags=-s -o "$tools/daprd" ./cmd/daprd
+  echo "$daprd_version $daprd_components" >"$tools/.daprd"
+); fi
 
 # The Django example's requirements, for the Python that a sandbox has.
 requirements="$(dirname "$0")/../examples/django/requirements.txt"

@@ -9,6 +9,7 @@ import { BaseUrl, HostName } from "../model/network.ts";
 import { invalid, parseAs, table } from "../model/problems.ts";
 import { parseToml } from "../model/toml.ts";
 import { ClusterSettings } from "../runners/knative/settings.ts";
+import { DAPRD_FIELDS, OperatorTypes } from "../services/daprd/settings.ts";
 import { OpenFgaSettings } from "../services/identity/openfga-settings.ts";
 import { TrustDomain } from "../services/identity/spiffe.ts";
 
@@ -56,6 +57,7 @@ const FIELDS = {
   meter_socket: Text,
   meter_spool_mb: z.int().min(1),
   otlp_endpoint: HttpUrl,
+  ...DAPRD_FIELDS,
   log_level: z.enum(["info", "warn", "error"]),
 };
 
@@ -64,6 +66,7 @@ const RunnerName = Name.refine((name) => name !== "supervisor" && name !== "proc
 const Layer = table({
   ...FIELDS,
   knative: ClusterSettings,
+  daprd_types: OperatorTypes,
   openfga: OpenFgaSettings,
   runners: z.record(RunnerName, OutsideRunner),
 }).partial();
@@ -134,7 +137,12 @@ function layerOfFile(file: string): Layer {
   const beside = (path: string): string => resolve(dirname(file), path);
   for (const key of ["data", "meter_socket", "lambda_node", "tls_cert", "tls_key", "secrets_key"] as const)
     if (layer[key]) layer[key] = beside(layer[key]);
-  for (const key of ["services_tls_cert", "services_tls_key", "services_client_ca"] as const)
+  for (const key of [
+    "services_tls_cert",
+    "services_tls_key",
+    "services_client_ca",
+    "daprd_resources",
+  ] as const)
     if (layer[key]) layer[key] = beside(layer[key]);
   if (layer.openfga?.token_file) layer.openfga.token_file = beside(layer.openfga.token_file);
   for (const key of ["kubeconfig", "ingress_ca", "pull_secret"] as const)

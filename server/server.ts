@@ -166,14 +166,15 @@ async function assemble(
     ...viewsOf({ routes, calls, runners, observers }),
     awsSetup: new AwsSetup({ store, sites: routes, provisioner, aws: lambda.access }),
     eventing: services.eventing,
+    components: services.daprd.setup,
     servicesUrl: config.services_url ?? services.identity.listenerUrl,
     secretSetup: new SecretSetup({ store, secrets, storeOf: services.secretStoreOf, sites: routes, logger }),
     urlsOf: (fn) => urlsOf(fn, config.public_url ?? publicSide.url, config.domain),
     warningsOf: (site) => (dev ? [] : egressWarnings(site, store.orgs.get(site.org).policy.egress)),
-    applyOrg(org) {
+    async applyOrg(org) {
       if (store.orgs.get(org).suspended) services.forget(org);
       services.eventing.dispatcher.review();
-      return runners.applyOrg(org);
+      await Promise.all([runners.applyOrg(org), services.daprd.roster.update()]);
     },
     rotateSandboxKeys: services.identity.rotateKeys,
     isReady: () => gateway.listening,

@@ -9,6 +9,7 @@ import type { LogEntry, Logger } from "../model/log.ts";
 import type { LogSource, Revision } from "../model/revision.ts";
 import type { SiteFunction } from "../model/site.ts";
 import { servicesApp } from "../services/app.ts";
+import { bindingRoutes } from "../services/bindings/routes.ts";
 import { withCallbacks } from "../services/dapr/callbacks.ts";
 import { Configuration } from "../services/dapr/configuration.ts";
 import { grpcRoutes } from "../services/dapr/grpc/routes.ts";
@@ -31,6 +32,7 @@ import { State } from "../services/state/state.ts";
 import type { Store } from "../store/store.ts";
 import { awsSecrets } from "./aws-secrets.ts";
 import type { Config } from "./config.ts";
+import { type Daprd, wireDaprd } from "./daprd.ts";
 import { authorizerOf, type Identity, startIdentity } from "./identity.ts";
 import { outsideStores } from "./secrets.ts";
 import type { ServiceMetrics } from "./service-metrics.ts";
@@ -53,6 +55,7 @@ export interface Services {
   identity: Identity;
   authorizer: Authorizer;
   eventing: Eventing;
+  daprd: Daprd;
   /** What is served has changed. */
   serve(functions: readonly SiteFunction[]): void;
   secrets: Secrets;
@@ -84,15 +87,19 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
   const configuration = new Configuration(guard);
   const apps = withCallbacks(gateway, httpCourier(gateway));
   const invocation = new Invocation(apps.gateway, guard);
+  const daprd = wireDaprd({ ...parts, guard, egress, onStoresChanged: (org) => secrets.forget(org) });
+  started.defer(daprd.close);
   const eventing = await startEventing({
     ...parts,
     guard,
     courier: apps.courier,
+    brokerOf: daprd.brokerOf,
     clock: systemClock,
   });
   started.defer(() => eventing.dispatcher.close());
   const secretStoreOf = outsideStores(
     started.adopt(awsSecrets(parts.config, store.awsAccounts), (it) => it.close()),
+    daprd.secretStoreOf,
   );
   const secrets = new Secrets({
     ...{ rows: store.secrets, storeOf: secretStoreOf, guard },
@@ -104,10 +111,15 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
   const onCall = metrics.addCall.bind(metrics);
   const app = servicesApp({
     ...{ guard, logger },
-    openRoutes: [healthRoutes(), postRoute({ store, events: eventing.events, onCall })],
+    openRoutes: [
+      healthRoutes(),
+      postRoute({ store, events: eventing.events, onCall }),
+      daprd.routesInto(eventing.events),
+    ],
     routes: [
       stateRoutes(state),
       secretRoutes(secrets),
+      bindingRoutes(daprd.bindings),
       daprRoutes(configuration),
       grpcRoutes({ state, secrets, configuration, invocation, gateway, events: eventing.events }),
       eventRoutes(eventing.events),
@@ -124,9 +136,11 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     identity,
     authorizer,
     eventing,
+    daprd,
     serve(functions) {
       identity.roster.serve(functions.map((fn) => fn.revision));
       eventing.serve(functions);
+      void daprd.roster.update(functions);
     },
     secrets,
     secretStoreOf,

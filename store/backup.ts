@@ -19,6 +19,8 @@ const TABLES = [
   "tokens",
   "aws_accounts",
   "burst_spending",
+  "components",
+  "own_daprds",
   "sandbox_keys",
   "projects",
   "artifacts",

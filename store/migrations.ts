@@ -6,6 +6,7 @@ import * as addState from "./migrations/0003-add-state.ts";
 import * as addSecrets from "./migrations/0004-add-secrets.ts";
 import * as addIdentity from "./migrations/0005-add-identity.ts";
 import * as addEvents from "./migrations/0007-add-events.ts";
+import * as addComponents from "./migrations/0008-add-components.ts";
 
 export const MIGRATIONS: Record<string, Migration> = {
   "0001-create-tables": createTables,
@@ -14,4 +15,5 @@ export const MIGRATIONS: Record<string, Migration> = {
   "0004-add-secrets": addSecrets,
   "0005-add-identity": addIdentity,
   "0007-add-events": addEvents,
+  "0008-add-components": addComponents,
 };

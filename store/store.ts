@@ -5,6 +5,7 @@ import { Artifacts } from "./artifacts.ts";
 import { AwsAccounts } from "./aws-accounts.ts";
 import { backupLines, restore } from "./backup.ts";
 import { BurstSpending } from "./burst-spending.ts";
+import { Components } from "./components.ts";
 import { migrate, openDatabase, openMoment } from "./database.ts";
 import { Deployments } from "./deployments.ts";
 import { DeadLetters } from "./events/dead-letters.ts";
@@ -13,6 +14,7 @@ import { EventQueue } from "./events/queue.ts";
 import { Logs } from "./logs.ts";
 import { objectsInFolder } from "./objects.ts";
 import { Orgs } from "./orgs.ts";
+import { OwnDaprds } from "./own-daprds.ts";
 import { Projects } from "./projects.ts";
 import { SandboxKeys } from "./sandbox-keys.ts";
 import { Sealer } from "./sealer.ts";
@@ -36,6 +38,8 @@ export interface Store {
   logs: Logs;
   sealer: Sealer;
   secrets: SecretRows;
+  components: Components;
+  ownDaprds: OwnDaprds;
   sweeper: Sweeper;
   state: StateStore;
   eventQueue: EventQueue;
@@ -83,6 +87,8 @@ export async function openStore(
       logs,
       sealer,
       secrets: new SecretRows(database, sealer),
+      components: await Components.load(database, sealer),
+      ownDaprds: await OwnDaprds.load(database, sealer),
       sweeper,
       state: new StateStore(database),
       eventQueue,

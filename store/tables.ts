@@ -20,6 +20,9 @@ export interface Tables extends EventTables {
   /** Only an org's latest day is kept. */
   burst_spending: { org: string; day: string; mb_ms: number };
   /** `id` tells a project from an earlier one of its name. */
+  /** Its metadata is sealed, and so is the API token of an own daprd. */
+  components: { org: string; slot: string; document: string; metadata: string };
+  own_daprds: { org: string; url: string; app_id: string; api_token: string; app_token_hash: string };
   projects: { name: string; host_name: string; org: string; id: string };
   sandbox_keys: { id: number; sealed: string; created_at: string };
   artifacts: { org: string; digest: string; bytes: number; wanted_at: string };

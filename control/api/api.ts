@@ -12,6 +12,7 @@ import { TOKEN_HEADER } from "../../model/services-protocol.ts";
 import { type ApiEnv, authenticate } from "./access.ts";
 import { artifactRoutes } from "./artifacts.ts";
 import { awsRoutes } from "./aws.ts";
+import { componentRoutes } from "./components.ts";
 import { deploymentRoutes } from "./deployments.ts";
 import { eventRoutes } from "./events.ts";
 import { nodeRoutes } from "./node.ts";
@@ -53,6 +54,7 @@ export function controlApi(parts: ApiParts): Api {
     tokenRoutes,
     sandboxKeyRoutes,
     awsRoutes,
+    componentRoutes,
     projectRoutes,
     secretRoutes,
     artifactRoutes,

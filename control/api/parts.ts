@@ -2,6 +2,7 @@ import type { OpenAPIHono } from "@hono/zod-openapi";
 import type { FunctionActivity, NodeStatus } from "../../model/api.ts";
 import type { Logger } from "../../model/log.ts";
 import type { Site, SiteFunction } from "../../model/site.ts";
+import type { ComponentSetup } from "../../services/daprd/setup.ts";
 import type { Eventing } from "../../services/events/start.ts";
 import type { Store } from "../../store/store.ts";
 import type { AwsSetup } from "../aws-setup.ts";
@@ -18,6 +19,7 @@ export interface ApiParts {
   rollout: Rollout;
   awsSetup: AwsSetup;
   eventing: Eventing;
+  components: ComponentSetup;
   servicesUrl: string;
   secretSetup: SecretSetup;
   urlsOf(fn: SiteFunction): string[];
