@@ -134,7 +134,7 @@ export class AppFiles {
     if (!this.#rules.ignores(isFolder ? `${name}/` : name)) return false;
     if (this.#secrets.ignores(name) && !path.includes("/node_modules/"))
       this.warnings.push(
-        `warning: ${relative(this.#root, path)} may hold secrets, and stays behind; use vars for what the app needs`,
+        `warning: ${relative(this.#root, path)} may hold secrets, and stays behind; use vars and secrets for what the app needs`,
       );
     return true;
   }

@@ -61,6 +61,9 @@ export interface BridgeConfig {
   daprPorts: Record<string, number>;
 }
 
+/** A secret reaches an instance's first program as a variable of this and its name, which no loader or shell heeds. */
+export const SECRET_ENV_PREFIX = "LOAMS_SECRET_";
+
 /** Names the descriptor on which a Node app's starter finds the instance's listener. */
 export const LISTENER_FD_ENV = "LOAMS_LISTENER_FD";
 

@@ -27,6 +27,7 @@ import { startReaper } from "./reaper.ts";
 import { Sandbox, WORKING_FOLDER } from "./sandbox.ts";
 import { seccompFilter } from "./seccomp.ts";
 import { systemMounts } from "./system.ts";
+import { behindShell, SHELL, scriptFor } from "./unwritten-env.ts";
 
 const ENTER = fileURLToPath(import.meta.resolve("#package/sandbox/enter.sh"));
 const NETWORK = fileURLToPath(import.meta.resolve("#package/sandbox/network.sh"));
@@ -48,6 +49,8 @@ export interface SandboxSpec {
   program: string;
   args: string[];
   env: Record<string, string>;
+  /** More variables, which are to lie in no file and on no command line. */
+  unwrittenEnv?: Record<string, string> | undefined;
   /** Appears, read-only, as `code` in the working folder. */
   codeFolder: string;
   memoryBytes: number;
@@ -123,15 +126,18 @@ export class Sandboxes {
       spec.isolation === "none" ? symlink(spec.codeFolder, code) : mkdir(code),
       spec.prepare(working),
     ]);
-    if (spec.isolation === "none") return [spec.program, ...spec.args];
+    const commandOf = (program: string): string[] =>
+      spec.unwrittenEnv ? behindShell([program, ...spec.args]) : [program, ...spec.args];
+    if (spec.isolation === "none") return commandOf(spec.program);
 
-    const libraries = this.#libraries.get(spec.program) ?? (await librariesOf(spec.program));
-    this.#libraries.set(spec.program, libraries);
+    const shell = spec.unwrittenEnv ? [{ from: SHELL, to: SHELL }, ...(await this.#librariesOf(SHELL))] : [];
+    const needed = [...(await this.#librariesOf(spec.program)), ...shell];
+    const libraries = [...new Map(needed.map((mount) => [mount.to, mount])).values()];
     const { app } = spec;
     const system = app ? await systemMounts(join(folder, "etc"), app.hostPaths) : [];
     const program = join(PROGRAMS, basename(spec.program));
     const confinement: Confinement = {
-      command: [program, ...spec.args],
+      command: commandOf(program),
       env: spec.env,
       app: app && { network: NETWORK },
       mounts: [
@@ -154,6 +160,12 @@ export class Sandboxes {
     const flags = ["--ignore-cgroups", "--network=none", "--host-uds=all", `--root=${join(folder, "state")}`];
     return [...scheduling, "runsc", ...flags, "run", `--bundle=${folder}`, id];
   }
+
+  async #librariesOf(program: string): Promise<Mount[]> {
+    const libraries = this.#libraries.get(program) ?? (await librariesOf(program));
+    this.#libraries.set(program, libraries);
+    return libraries;
+  }
 }
 
 async function launch(command: string[], spec: SandboxSpec, folder: string, scope: Scope): Promise<Sandbox> {
@@ -161,10 +173,16 @@ async function launch(command: string[], spec: SandboxSpec, folder: string, scop
     detached: true,
     cwd: join(folder, WORKING_FOLDER),
     env: spec.isolation === "none" ? spec.env : { PATH: `${process.env.PATH}:/usr/sbin:/sbin` },
-    stdio: ["ignore", "pipe", "pipe", spec.isolation === "bubblewrap" ? "pipe" : "ignore"],
+    stdio: [
+      spec.unwrittenEnv ? "pipe" : "ignore",
+      "pipe",
+      "pipe",
+      spec.isolation === "bubblewrap" ? "pipe" : "ignore",
+    ],
   });
   const { pid, stdout, stderr } = child;
   if (pid === undefined || !stdout || !stderr) throw (await once(child, "error"))[0];
+  if (spec.unwrittenEnv) child.stdin?.on("error", () => {}).end(scriptFor(spec.unwrittenEnv));
   const filterPipe = child.stdio[FILTER_FD];
   if (filterPipe instanceof Writable)
     filterPipe.on("error", () => {}).end(FILTERS[spec.app ? "app" : "engine"]);

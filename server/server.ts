@@ -18,7 +18,8 @@ import { FairShare } from "../model/fair-share.ts";
 import type { EgressPolicy } from "../model/host-rules.ts";
 import { MIB } from "../model/limits.ts";
 import type { LogEntry, Logger } from "../model/log.ts";
-import type { LogSource } from "../model/revision.ts";
+import { DEFAULT_ORG } from "../model/org.ts";
+import type { LogSource, Placement } from "../model/revision.ts";
 import { descriptorLimit } from "../sandbox/machine.ts";
 import { openStore } from "../store/store.ts";
 import { type Calls, wireCalls } from "./calls.ts";
@@ -48,6 +49,10 @@ export interface Server {
   url: string;
   adminUrl: string;
   sandbox: NodeStatus["sandbox"];
+  /** For `loams dev`: a project's secrets in development, which are held in memory and come before stored ones. */
+  lendSecrets(project: string, values: ReadonlyMap<string, string>): void;
+  /** Hides those in a text. */
+  redact(project: string, text: string): string;
   /** Tells the world, through `server.json`, that it is there. */
   announce(): Promise<void>;
   /** Lets calls finish for up to `shutdown_seconds`, or until `impatience` fires. */
@@ -62,6 +67,10 @@ export async function startServer(config: Config, logger: Logger, dev?: DevHooks
     await parts.disposeAsync();
     throw error;
   }
+}
+
+function inDevelopment(project: string): Placement {
+  return { org: DEFAULT_ORG, project, environment: "development" };
 }
 
 async function assemble(
@@ -186,6 +195,8 @@ async function assemble(
     url: publicSide.url,
     adminUrl: adminSide.url,
     sandbox: runners.sandbox,
+    lendSecrets: (project, values) => secrets.lend(inDevelopment(project), values),
+    redact: (project, text) => secrets.redact(inDevelopment(project), text),
     announce: () => announce(config.data, publicSide.url, adminSide.url),
     async close(impatience) {
       publicSide.stopAccepting();

@@ -16,6 +16,7 @@ import {
   LISTENER_FD_ENV,
   LISTENING,
 } from "../../model/instance-protocol.ts";
+import { takeSecrets } from "../node/take-secrets.ts";
 import { AppPort } from "./app-port.ts";
 import { openDaprPorts } from "./dapr-ports.ts";
 import { openWayOut } from "./way-out.ts";
@@ -23,7 +24,12 @@ import { openWayOut } from "./way-out.ts";
 const config: BridgeConfig = JSON.parse(readFileSync(INSTANCE_PATHS.config, "utf8"));
 const { command, cwd, port, hasShortcut, egress } = config;
 const daprPorts = Object.values(config.daprPorts);
-const env = { ...(await openDaprPorts(config)), ...config.env };
+const env: Record<string, string> = {
+  ...(await openDaprPorts(config)),
+  ...config.env,
+  ...takeSecrets(),
+  PORT: String(port),
+};
 const isInOwnNamespace = egress !== null && process.pid <= 2;
 const appPort = new AppPort(port);
 const listener = createServer({ allowHalfOpen: true }, (node) => appPort.join(node));

@@ -8,10 +8,12 @@ import { watchFetch } from "../outbound.ts";
 import { watchTimers } from "../timers.ts";
 import { askThroughDoor, fetchThroughDoor } from "./door.ts";
 import { callServer } from "./server.ts";
+import { takeSecrets } from "./take-secrets.ts";
 import { logUncaught } from "./uncaught.ts";
 import { addWorkersGlobals } from "./workers-globals.ts";
 
 const config: Declared & { bundle: string } = JSON.parse(readFileSync(INSTANCE_PATHS.config, "utf8"));
+config.vars = { ...config.vars, ...takeSecrets() };
 Object.assign(process.env, config.vars);
 
 addWorkersGlobals();

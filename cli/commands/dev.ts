@@ -6,9 +6,10 @@ import type { Activation } from "../../model/api.ts";
 import { messageOf } from "../../model/errors.ts";
 import type { Logger } from "../../model/log.ts";
 import { STATIC_RUNNER } from "../../model/static-manifest.ts";
-import { type DevHooks, startServer } from "../../server/server.ts";
+import { type DevHooks, type Server, startServer } from "../../server/server.ts";
 import { Client } from "../client.ts";
 import { DEV_FOLDER, operatorToken } from "../credentials.ts";
+import { devSecrets } from "../dev-secrets.ts";
 import { configOf, type ServerFlags } from "../settings.ts";
 import { stopRequests } from "../signals.ts";
 import { figure, hanging, print, progress } from "../terminal.ts";
@@ -49,7 +50,7 @@ export async function dev(folder = ".", flags: ServerFlags): Promise<void> {
     ...(config.lambda === "local" ? ["lambda"] : []),
     ...Object.keys(config.runners),
   ];
-  const stopRebuilding = await rebuildOnSave(resolve(folder), async (build) => {
+  const stopRebuilding = await rebuildOnSave(resolve(folder), server, async (build) => {
     for (const { contract, environments } of build.snapshot.functions) {
       const { development } = environments;
       if (!runners.includes(development.runner))
@@ -68,28 +69,41 @@ export async function dev(folder = ".", flags: ServerFlags): Promise<void> {
 /** Resolves after the first build, with the way to stop. It says something only when the result is new. */
 async function rebuildOnSave(
   root: string,
+  server: Server,
   serve: (build: Build) => Promise<string>,
 ): Promise<() => Promise<void>> {
-  const last = { inputs: new Set<string>(), attempt: "", urls: "" };
+  const last = { inputs: new Set<string>(), attempt: "", urls: "", project: "" };
 
   async function rebuild(): Promise<void> {
     const startedAt = performance.now();
     watcher.cover(last.inputs);
-    const result = await Promise.try(() => buildProject(loadProject(root))).catch(messageOf);
-    const attempt = typeof result === "string" ? result : JSON.stringify(result.snapshot);
+    const result = await Promise.try(() => buildProject(loadProject(root)))
+      .then((build) => ({ build, secrets: devSecrets(root, build.snapshot) }))
+      .catch(messageOf);
+    const attempt =
+      typeof result === "string"
+        ? result
+        : JSON.stringify([result.build.snapshot, [...result.secrets.values]]);
     if (attempt === last.attempt) return;
     last.attempt = attempt;
     try {
       if (typeof result === "string") throw new Error(result);
-      last.inputs = result.inputs;
+      const { build, secrets } = result;
+      last.inputs = build.inputs;
+      last.project = build.snapshot.project;
       watcher.cover(last.inputs);
-      if (result.log) progress(result.log);
-      const urls = await serve(result);
+      server.lendSecrets(last.project, secrets.values);
+      if (secrets.missing.length > 0)
+        progress(
+          `${secrets.file} has no value for ${secrets.missing.join(", ")}; add a line NAME=value for each`,
+        );
+      if (build.log) progress(server.redact(last.project, build.log));
+      const urls = await serve(build);
       print(urls === last.urls ? `Rebuilt in ${figure(performance.now() - startedAt)} ms` : urls);
       last.urls = urls;
     } catch (error) {
       progress(
-        `${messageOf(error)}\n${last.urls ? "Still serving the last good build." : "Waiting for a change."}`,
+        `${server.redact(last.project, messageOf(error))}\n${last.urls ? "Still serving the last good build." : "Waiting for a change."}`,
       );
     }
   }

@@ -56,6 +56,18 @@ export function gatewayPolicy({
       resources: [`${bucketArn}/${place.prefix}*`],
     },
     {
+      sid: "Secrets",
+      actions: [
+        "secretsmanager:CreateSecret",
+        "secretsmanager:DescribeSecret",
+        "secretsmanager:GetSecretValue",
+        "secretsmanager:PutSecretValue",
+        "secretsmanager:DeleteSecret",
+        "secretsmanager:RestoreSecret",
+      ],
+      resources: [underPrefix(place, "secretsmanager", "secret")],
+    },
+    {
       sid: "PassExecutionRole",
       actions: ["iam:PassRole"],
       resources: [executionRoleArn],

@@ -1,5 +1,6 @@
 import { LIMITS } from "../../model/limits.ts";
 import type { LogEntry } from "../../model/log.ts";
+import { CUT_MARK } from "../../model/redactor.ts";
 import { TokenBucket } from "../../model/token-bucket.ts";
 import type { Stacks } from "./stacks.ts";
 
@@ -38,7 +39,7 @@ export class FunctionLog {
     this.written = this.written.then(async () => {
       const text = (await this.#stacks.rewrite(message.slice(0, logLineLength))).slice(0, logLineLength);
       this.#waiting -= 1;
-      this.#write({ level, invocationId, message: message.length > logLineLength ? `${text}… (cut)` : text });
+      this.#write({ level, invocationId, message: message.length > logLineLength ? text + CUT_MARK : text });
     });
   }
 

@@ -1,7 +1,7 @@
 /** Starts a sandbox for a revision and waits until it answers, or finds out why it does not. */
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { INSTANCE_PATHS, type Notice } from "../../model/instance-protocol.ts";
+import { INSTANCE_PATHS, type Notice, SECRET_ENV_PREFIX } from "../../model/instance-protocol.ts";
 import { MIB } from "../../model/limits.ts";
 import type { Revision } from "../../model/revision.ts";
 import type { Exit, Sandbox } from "../../sandbox/sandbox.ts";
@@ -22,6 +22,8 @@ export interface BootSpec {
   revision: Revision;
   code: Code;
   stacks: Stacks;
+  /** If the revision declares any. */
+  secrets: Record<string, string> | undefined;
   onNotice(notice: Notice): void;
   /** Kills the sandbox while it starts. */
   signal: AbortSignal;
@@ -55,7 +57,9 @@ export function ranOutOfMemory(exit: Exit, output: Output): boolean {
 
 export async function boot(spec: BootSpec): Promise<Booted> {
   const { sandbox, configPath } = await startSandbox(spec);
-  const output = new Output(sandbox, spec.engine.forAuthor, spec.onNotice);
+  const output = new Output(sandbox, spec.engine.forAuthor, spec.onNotice, (line) =>
+    spec.host.secrets.redact(spec.revision, line),
+  );
   const startedAt = performance.now();
   let passed: Passed;
   const timer = setInterval(() => {
@@ -103,6 +107,11 @@ async function startSandbox(spec: BootSpec): Promise<{ sandbox: Sandbox; configP
     const sandbox = await host.sandboxes.start({
       ...{ isolation: engine.isolation, org, env: {}, prepare },
       ...launch,
+      unwrittenEnv:
+        spec.secrets &&
+        Object.fromEntries(
+          Object.entries(spec.secrets).map(([name, value]) => [SECRET_ENV_PREFIX + name, value]),
+        ),
       codeFolder: code.folder,
       memoryBytes: limits.memory_mb * MIB,
     });

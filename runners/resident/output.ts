@@ -21,16 +21,19 @@ export class Output {
   onNotice: (notice: Notice) => void;
   /** The end of what a program has printed, which says why it did not start, or why it died. */
   complaint = "";
+  readonly #redact: (line: string) => string;
   #isListening = false;
 
   constructor(
     { stdout, stderr }: { stdout: Readable; stderr: Readable },
     forAuthor: (line: string) => string,
     onNotice: (notice: Notice) => void,
+    redact: (line: string) => string,
   ) {
     const { promise, resolve } = Promise.withResolvers<void>();
     this.listening = promise;
     this.onNotice = onNotice;
+    this.#redact = redact;
     readLines(stdout, (line) => {
       if (!this.#isListening && line.startsWith(LISTENING)) {
         this.#isListening = true;
@@ -48,8 +51,9 @@ export class Output {
     });
   }
 
+  /** It is redacted first, since what is made of it is cut anywhere. */
   #keep(line: string): void {
-    this.complaint = `${this.complaint}${line}\n`.slice(-COMPLAINT_KEPT);
+    this.complaint = `${this.complaint}${this.#redact(line)}\n`.slice(-COMPLAINT_KEPT);
   }
 }
 

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { LoamsError } from "../../model/errors.ts";
 import type { Notice } from "../../model/instance-protocol.ts";
 import type { Revision } from "../../model/revision.ts";
 import { FunctionLog } from "../logs/function-log.ts";
@@ -8,6 +9,7 @@ import { RunnerError } from "../runner.ts";
 import { boot, LoadError } from "./boot.ts";
 import type { Call } from "./call.ts";
 import type { Code, Engine, ResidentHost } from "./engine.ts";
+import { HeldSecrets } from "./held-secrets.ts";
 import { Instance } from "./instance.ts";
 import type { Unowned } from "./ledger.ts";
 
@@ -41,9 +43,11 @@ export class Residence {
   readonly #log: FunctionLog;
   readonly #unowned: Unowned = { compileUsec: 0, overheadUsec: 0 };
   readonly #waiting = new Map<Call, Promise<void>>();
+  readonly #held = new WeakMap<Instance, HeldSecrets>();
   readonly #shutdown = new AbortController();
   #current: Instance | undefined;
   #starting: Promise<Instance> | undefined;
+  #told: LoamsError | undefined;
   #isRouted = true;
   #faults = 0;
   #faultedAt = 0;
@@ -79,7 +83,7 @@ export class Residence {
     if (this.#waiting.size + (current?.running ?? 0) >= capacity) {
       const message = `The function's instance has room for ${capacity} calls at once; memory_mb sets this`;
       call.abort(new RunnerError("Throttled", message, { started: false }));
-    } else if (current && !current.pending) {
+    } else if (current && !current.pending && !this.#held.get(current)?.beforeCall()) {
       call.begin(current);
     } else {
       this.#waiting.set(call, this.#seat(call));
@@ -109,10 +113,12 @@ export class Residence {
     try {
       while (call.isWaiting) {
         const instance = await this.#instance();
+        await this.#held.get(instance)?.beforeCall();
         await instance.pending;
         if (call.isWaiting && instance.isServing) call.begin(instance);
       }
     } catch (error) {
+      if (error instanceof LoamsError) this.#tellOnce(error);
       const message = "The function did not start; `loams logs` says why";
       const isPublic = error instanceof RunnerError && !(error instanceof LoadError);
       call.abort(isPublic ? error : new RunnerError("NotProvisioned", message, { started: false }));
@@ -124,14 +130,31 @@ export class Residence {
   async #instance(): Promise<Instance> {
     if (!this.#current?.isServing) this.#current = this.instances.values().find((it) => it.isServing);
     if (this.#current) return this.#current;
-    this.#starting ??= this.#start().finally(() => {
+    this.#starting ??= this.#startWithSecrets().finally(() => {
       this.#starting = undefined;
     });
     return this.#starting;
   }
 
-  async #start(): Promise<Instance> {
+  async #startWithSecrets(): Promise<Instance> {
+    const { host, revision } = this.#options;
     await this.#backOff();
+    if (!revision.secrets?.length) return this.#start(undefined);
+    const held = new HeldSecrets(host.secrets, revision);
+    try {
+      const instance = await this.#start(await held.take());
+      this.#held.set(instance, held);
+      void instance.gone.then(held.close);
+      // With no room for another, an old value is better than no answer. A later call asks again.
+      held.started(() => this.instances.size < MOST_INSTANCES && instance.retire());
+      return instance;
+    } catch (error) {
+      held.close();
+      throw error;
+    }
+  }
+
+  async #start(secrets: Record<string, string> | undefined): Promise<Instance> {
     const { signal } = this.#shutdown;
     const isCrowded = this.instances.size >= MOST_INSTANCES;
     if (signal.aborted || isCrowded || !this.#options.makeRoom()) {
@@ -147,15 +170,19 @@ export class Residence {
       this.#log.console({ level, message, invocationId: invocationId ?? undefined });
     };
     this.starts += 1;
-    const booted = await boot({ ...this.#options, stacks: this.#stacks, onNotice: onLog, signal }).catch(
-      (error) => {
-        if (error instanceof LoadError) {
-          this.#unowned.compileUsec += error.cpuUsec;
-          this.#fault(`The function did not load: ${error.message}`);
-        }
-        throw error;
-      },
-    );
+    const booted = await boot({
+      ...this.#options,
+      stacks: this.#stacks,
+      secrets,
+      onNotice: onLog,
+      signal,
+    }).catch((error) => {
+      if (error instanceof LoadError) {
+        this.#unowned.compileUsec += error.cpuUsec;
+        this.#fault(`The function did not load: ${error.message}`);
+      }
+      throw error;
+    });
 
     const onServed = (): void => {
       this.#faults = 0;
@@ -176,6 +203,13 @@ export class Residence {
     });
     if (signal.aborted) instance.stop("shutdown");
     return instance;
+  }
+
+  /** A secret that can't be read is no fault of the code, so there is no pause once it is set. */
+  #tellOnce(error: LoamsError): void {
+    if (error !== this.#told)
+      this.#log.console({ level: "error", message: `The function did not start: ${error.message}` });
+    this.#told = error;
   }
 
   #fault(message: string): void {

@@ -1,12 +1,18 @@
 import { BUNDLE } from "../../model/artifact.ts";
-import { BOOTSTRAP, CALL_HEADER, INSTANCE_PATHS, SCHEME_HEADER } from "../../model/instance-protocol.ts";
+import {
+  BOOTSTRAP,
+  CALL_HEADER,
+  INSTANCE_PATHS,
+  SCHEME_HEADER,
+  SECRET_ENV_PREFIX,
+} from "../../model/instance-protocol.ts";
 import type { Revision } from "../../model/revision.ts";
 import type { Code } from "../resident/engine.ts";
 import { heapFlags } from "../resident/room.ts";
 
 /** workerd's configuration for one revision, in Cap'n Proto's text form. */
 export function workerdConfig(
-  { vars, limits }: Pick<Revision, "vars" | "limits">,
+  { vars, secrets = [], limits }: Pick<Revision, "vars" | "secrets" | "limits">,
   code: Pick<Code, "index" | "fileNames">,
 ): string {
   const module = (kind: string, name: string): string =>
@@ -20,6 +26,8 @@ export function workerdConfig(
   const bindings = Object.entries(vars).map(
     ([name, value]) => `(name = ${text(name)}, text = ${text(value)})`,
   );
+  for (const name of secrets)
+    bindings.push(`(name = ${text(name)}, fromEnvironment = ${text(SECRET_ENV_PREFIX + name)})`);
   bindings.push('(name = "LOAMS", service = "services")');
   const scheme = `forwardedProtoHeader = ${text(SCHEME_HEADER)}`;
 

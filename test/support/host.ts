@@ -20,6 +20,7 @@ export async function residentHost(overrides = {}) {
     idleMs: 60_000,
     memoryBytes: 2 ** 32,
     openDoor: (revision, working) => openDoor(revision, join(working, INSTANCE_PATHS.door), door),
+    secrets: { redact: (_placement, text) => text },
     log() {},
     finished: (sandbox) => sandbox.release(),
     logger: console,

@@ -1,0 +1,48 @@
+/** The secrets of `loams dev`, which it reads from a file of the project and holds only in memory. */
+import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { parseEnv } from "node:util";
+import { LoamsError } from "../model/errors.ts";
+import { LIMITS, MIB } from "../model/limits.ts";
+import { flawOf } from "../model/secrets.ts";
+import type { Snapshot } from "../model/snapshot.ts";
+import { textOf } from "./secret-input.ts";
+
+const FILES = [".dev.vars", ".env"] as const;
+
+export interface DevSecrets {
+  /** The one that was read, or else the one to make. */
+  file: string;
+  /** Of declared names only. */
+  values: Map<string, string>;
+  missing: string[];
+}
+
+export function devSecrets(root: string, { functions }: Pick<Snapshot, "functions">): DevSecrets {
+  const declared = new Set(functions.flatMap((fn) => fn.environments.development.secrets ?? []));
+  // Python's virtual environments are often a folder named .env.
+  const file = FILES.find((name) => statSync(join(root, name), { throwIfNoEntry: false })?.isFile());
+  const found = new Map(file && declared.size > 0 ? entriesOf(root, file) : []);
+  const values = new Map<string, string>();
+  for (const name of declared) {
+    const value = found.get(name);
+    if (!value) continue;
+    const flaw = flawOf(value);
+    if (flaw) refuse(`${file}: ${name} ${flaw}`);
+    values.set(name, value);
+  }
+  return { file: file ?? FILES[0], values, missing: [...declared].filter((name) => !values.has(name)) };
+}
+
+function entriesOf(root: string, file: string): [string, string | undefined][] {
+  const path = join(root, file);
+  if (statSync(path).size > LIMITS.configFileBytes)
+    refuse(`${file}: is larger than ${LIMITS.configFileBytes / MIB} MiB`);
+  const text = textOf(readFileSync(path));
+  if (text === undefined || text.includes("\0")) refuse(`${file}: is not UTF-8 text; save it as UTF-8`);
+  return Object.entries(parseEnv(text.replace(/\r\n?/g, "\n")));
+}
+
+function refuse(message: string): never {
+  throw new LoamsError("VALIDATION_ERROR", message);
+}
