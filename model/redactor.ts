@@ -80,8 +80,12 @@ function tally(counts: Map<string, number>, key: string, by: number): void {
 /** The ways in which programs commonly print a value. */
 function formsOf(value: string): Set<string> {
   const plain = [value, ...value.split("\n").map((line) => line.trim())];
-  // Node's console doubles backslashes in a string that is part of an object, but leaves double quotes.
-  const escaped = plain.flatMap((text) => [JSON.stringify(text).slice(1, -1), text.replaceAll("\\", "\\\\")]);
+  const escaped = plain.flatMap((text) => {
+    const json = JSON.stringify(text).slice(1, -1);
+    // In an object Node's console leaves double quotes as they are, and may escape single ones.
+    const inspected = json.replaceAll('\\"', '"');
+    return [json, inspected, inspected.replaceAll("'", "\\'")];
+  });
   if (value.length > MOST_ENCODED) return new Set([...plain, ...escaped]);
   const inUrls = [encodeURIComponent(value.toWellFormed()), `${new URLSearchParams({ "": value })}`.slice(1)];
   return new Set([...plain, ...escaped, ...inUrls, ...base64Of(Buffer.from(value))]);

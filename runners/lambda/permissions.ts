@@ -22,6 +22,7 @@ import { messageOf } from "../../model/errors.ts";
 import { isNamed, statusOf, wordsOf } from "./aws-errors.ts";
 import { type Clients, clientsFor } from "./clients.ts";
 import { assumeRole } from "./role.ts";
+import { SecretsManager } from "./secrets-manager.ts";
 import { stagingPlace } from "./staging.ts";
 
 const ATTEMPTS = 3;
@@ -46,8 +47,9 @@ export async function inspect(stack: StackOutput, externalId: string): Promise<I
     { action: "sts:ExternalId", ...(trustsAnyOrg ? lax : FINE) },
   ];
   const clients = clientsFor({ region: stack.region, credentials }, ATTEMPTS);
+  const secrets = new SecretsManager({ region: stack.region, credentials }, stack.prefix);
   try {
-    for (const [action, attempt] of Object.entries(trialsOf(clients, stack)))
+    for (const [action, attempt] of Object.entries({ ...trialsOf(clients, stack), ...secrets.trials() }))
       checks.push({
         action,
         ...(await attempt().then(
@@ -64,6 +66,7 @@ export async function inspect(stack: StackOutput, externalId: string): Promise<I
     return { checks, streams: !isUnknown };
   } finally {
     clients.close();
+    secrets.close();
   }
 }
 
@@ -112,6 +115,9 @@ function trialsOf({ control, s3 }: Clients, stack: StackOutput): Record<string, 
 function verdictOn(error: unknown, action: string): Omit<PermissionCheck, "action"> {
   const status = statusOf(error);
   if (isNamed(error, "NoSuchBucket")) return { problem: "the stack's bucket is gone", blocking: true };
+  // Secrets Manager denies with a 400. Only the store "aws" needs it, so the runner works without.
+  if (action.startsWith("secretsmanager:") && isNamed(error, "AccessDeniedException"))
+    return { problem: "the role is denied it", blocking: false };
   if (status === 400 || status === 404) return FINE;
   if (status !== 403) return { problem: `could not be tried: ${wordsOf(error)}`, blocking: false };
   // One request may need two rights, and AWS names the one that it missed.

@@ -57,6 +57,23 @@ export class SecretsManager {
     },
   };
 
+  /** For each action, a request that changes nothing: its secret does not exist, or it has two values. */
+  trials(): Record<string, () => Promise<unknown>> {
+    const client = this.#client;
+    const SecretId = `${this.#prefix}permission-check`;
+    const twoValues = { SecretString: "none", SecretBinary: Buffer.from("none") };
+    return {
+      "secretsmanager:CreateSecret": () =>
+        client.send(new CreateSecretCommand({ Name: SecretId, ...twoValues })),
+      "secretsmanager:DescribeSecret": () => client.send(new DescribeSecretCommand({ SecretId })),
+      "secretsmanager:GetSecretValue": () => client.send(new GetSecretValueCommand({ SecretId })),
+      "secretsmanager:PutSecretValue": () =>
+        client.send(new PutSecretValueCommand({ SecretId, ...twoValues })),
+      "secretsmanager:RestoreSecret": () => client.send(new RestoreSecretCommand({ SecretId })),
+      "secretsmanager:DeleteSecret": () => client.send(new DeleteSecretCommand({ SecretId })),
+    };
+  }
+
   close(): void {
     this.#client.destroy();
   }

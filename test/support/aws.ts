@@ -83,6 +83,7 @@ export async function awsAccount({ runNode = () => `'${process.execPath}'` } = {
     externalId: undefined,
     statements: [],
     intercept: undefined,
+    motoUrl: undefined,
     count: (action) => aws.requests.filter((it) => it.action === action).length,
   };
 
@@ -110,6 +111,24 @@ export async function awsAccount({ runNode = () => `'${process.execPath}'` } = {
         resources.some((it) => (it.endsWith("*") ? resource.startsWith(it.slice(0, -1)) : it === resource)),
     );
 
+  /** Passed on to `aws.motoUrl`. Without that, the account has no secrets. */
+  async function secretsManagerCall({ headers }, body, response) {
+    const action = headers["x-amz-target"].replace(".", ":");
+    const { SecretId, Name } = JSON.parse(body);
+    const resource = `arn:aws:secretsmanager:${REGION}:${ACCOUNT}:secret:${SecretId ?? Name}`;
+    aws.requests.push({ action, resource, body });
+    aws.needed.add(action);
+    const hasSession = sessions.get(/Credential=(\w+)/.exec(headers.authorization)[1]) > Date.now();
+    if (!hasSession || !allows([action, resource]))
+      return refuse(response, 400, "AccessDeniedException", `not authorized to perform: ${action}`);
+    if (!aws.motoUrl) return refuse(response, 400, "ResourceNotFoundException", "No such secret");
+    send(aws.motoUrl, { method: "POST", headers, agent: false }, (answer) =>
+      answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
+    )
+      .on("error", () => response.destroy())
+      .end(body);
+  }
+
   function swapNode() {
     for (const folder of readdirSync(local.folder)) {
       const node = join(local.folder, folder, "loams/node");
@@ -121,6 +140,7 @@ export async function awsAccount({ runNode = () => `'${process.execPath}'` } = {
 
   const host = await upstream(async (request, response) => {
     const [url, body] = [new URL(request.url, "http://aws"), await buffer(request)];
+    if (request.headers["x-amz-target"]) return secretsManagerCall(request, body, response);
     if (url.pathname === "/") return sts(new URLSearchParams(String(body)), response);
     const key = /Credential=(\w+)/.exec(request.headers.authorization)[1];
     if (!(sessions.get(key) > Date.now()))

@@ -171,8 +171,10 @@ describe("in an attached account", () => {
     expect([(await head).statusCode, aws.count("lambda:CreateFunction")]).toEqual([503, 1]);
   });
 
-  test("the runner has by now used every action that the policy allows, and no other", () => {
-    expect(aws.needed).toEqual(new Set(aws.statements.flatMap((it) => it.actions)));
+  test("the runner has by now used every action that the policy allows it, and no other", () => {
+    // secrets-aws.test.ts holds the store "aws" to the rest.
+    const actions = aws.statements.flatMap((it) => it.actions);
+    expect(aws.needed).toEqual(new Set(actions.filter((it) => !it.startsWith("secretsmanager:"))));
   });
 
   test("detaching is refused while functions are served, and by force removes them", async () => {

@@ -40,7 +40,7 @@ describe("the gateway's role", () => {
     ]);
   });
 
-  test("reaches only the org's functions, layers, packages and execution role", () => {
+  test("reaches only the org's functions, layers, packages, secrets and execution role", () => {
     expect(gatewayStatements(PLACE).statements).toEqual([
       {
         actions: [
@@ -62,6 +62,17 @@ describe("the gateway's role", () => {
       {
         actions: ["s3:PutObject", "s3:GetObject", "s3:DeleteObject"],
         resources: [`arn:aws:s3:::${prefix}444455556666-eu-west-1/${prefix}*`],
+      },
+      {
+        actions: [
+          "secretsmanager:CreateSecret",
+          "secretsmanager:DescribeSecret",
+          "secretsmanager:GetSecretValue",
+          "secretsmanager:PutSecretValue",
+          "secretsmanager:DeleteSecret",
+          "secretsmanager:RestoreSecret",
+        ],
+        resources: [`arn:aws:secretsmanager:eu-west-1:444455556666:secret:${prefix}*`],
       },
       {
         actions: ["iam:PassRole"],
