@@ -6,12 +6,14 @@
  * A version is bound to the layer that it was published with, so both ends are of one release.
  */
 import type { Start } from "./app.ts";
+import type { Grants } from "./grants.ts";
 import type { HeaderLines } from "./headers.ts";
 import type { EgressPolicy } from "./host-rules.ts";
 import { KIB, MIB } from "./limits.ts";
 import type { LogLevel } from "./log.ts";
+import type { SecretPlace } from "./secrets.ts";
 
-/** Lambda takes 6 MiB of JSON each way, or streams 200 MiB back. These leave room for base64, heads and logs. */
+/** Lambda takes 6 MiB of JSON each way, or streams 200 MiB back. These leave room for base64, heads, logs and `Supplies`. */
 export const LAMBDA_LIMITS = {
   requestBytes: 4_500_000,
   streamed: { bodyBytes: 200_000_000, logBytes: 4 * MIB },
@@ -30,7 +32,14 @@ export const CONFIG_FILE = "_config.json";
 /** Holds an app's tree in its zip. The layer's `bootstrap` knows an app by it. */
 export const TREE_FOLDER = "_tree";
 
-export interface Config {
+/** Lies beside the handlers in the layer. */
+export const SECRETS_MANAGER_BUNDLE = "_secrets-manager.mjs";
+
+/** Set where environments share a machine, as those of the local Lambda do, so that none may take a fixed port. */
+export const SHARED_PORTS_ENV = "LOAMS_SHARED_PORTS";
+
+export interface Config extends Pick<Grants, "secrets" | "kv" | "buckets"> {
+  name: string;
   revisionId: string;
   vars: Record<string, string>;
   allow: string[];
@@ -41,11 +50,19 @@ export type FunctionConfig = Config & { bundle: string };
 export type NodeStart = Extract<Start, { entry: string }>;
 export type AppConfig = Config & NodeStart;
 
-export interface LambdaEvent {
+/** What can change with no deploy, and so comes with each event. It never holds a secret's value. */
+export interface Supplies {
+  egress: EgressPolicy;
+  /** Absent if the server has no `services_url`. The token is good only for this event. */
+  services?: { url: string; token: string } | undefined;
+  /** Where each declared secret is kept. */
+  secrets?: Record<string, SecretPlace> | undefined;
+}
+
+export interface LambdaEvent extends Supplies {
   invocationId: string;
   /** A span and not a time, since the two clocks differ. */
   remainingMs: number;
-  egress: EgressPolicy;
   /** Without one the event is a probe, which only asks whether the code loads. */
   request: LambdaRequest | null;
 }
@@ -63,6 +80,8 @@ export type Message =
   | { type: "end" }
   | { type: "fail"; cause: "threw" | "broke" | "deadline" | "size" }
   | { type: "unloadable"; stack: string }
+  /** A secret could not be read, so none of the function's code has seen the event. */
+  | { type: "unready"; reason: string; isPassing: boolean }
   | ({ type: "log" } & LogRecord)
   | { type: "usage"; cpuUsec: number; compileUsec: number; overheadUsec: number };
 

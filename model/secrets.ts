@@ -1,22 +1,11 @@
 /** A secret belongs to a project and environment, and names the store that keeps its value. */
 import { z } from "zod";
-import { KIB, LIMITS } from "./limits.ts";
+import { LIMITS } from "./limits.ts";
 import { Environment, EnvName, Name } from "./names.ts";
 import { table } from "./problems.ts";
 import type { Placement, Revision } from "./revision.ts";
 
-/** The store that is Secrets Manager in the org's attached account. `OWN.secrets` is the built-in one. */
-export const AWS_STORE = "aws";
-
-/** Why a text can't be a secret's value, if it can't. Each must be fit for an environment variable. */
-export function flawOf(value: string): string | undefined {
-  if (value === "") return "is empty";
-  if (Buffer.byteLength(value) > LIMITS.secretBytes)
-    return `is over the limit of ${LIMITS.secretBytes / KIB} KiB`;
-  if (value.includes("\0") || !value.isWellFormed())
-    return "is not UTF-8 text without NUL characters; encode it, as with base64";
-  return undefined;
-}
+export { AWS_STORE, flawOf } from "./secret-values.ts";
 
 export const SecretChange = table({
   store: Name.optional().describe('"loams" (the default), "aws", or a store that the org has added'),

@@ -8,6 +8,7 @@ import { z } from "zod";
 import { APP_MAIN } from "../model/app.ts";
 import { BUNDLE } from "../model/artifact.ts";
 import { BOOTSTRAP, BRIDGE } from "../model/instance-protocol.ts";
+import { SECRETS_MANAGER_BUNDLE } from "../model/lambda-protocol.ts";
 import { Manifest } from "../model/manifest.ts";
 import { PORT_SERVER } from "../model/port-server.ts";
 
@@ -46,8 +47,18 @@ const forApps: BuildOptions = {
     js: [
       withMiddy.banner?.js,
       "// Holds serverless-http: see _serverless-http.LICENSE.",
+      "// Holds @bufbuild/protobuf: Copyright Buf Technologies, Inc., Apache-2.0; and Google Inc., BSD-3-Clause.",
       withRequire.banner?.js,
     ].join("\n"),
+  },
+};
+
+/** Its ES modules, of which esbuild can leave out what is not used. */
+const withAwsSdk: BuildOptions = {
+  mainFields: ["module", "main"],
+  minify: true,
+  banner: {
+    js: `// Holds the AWS SDK: Copyright Amazon.com, Inc. or its affiliates; Apache-2.0, as in _ric.LICENSE.\n${withRequire.banner?.js}`,
   },
 };
 
@@ -67,6 +78,7 @@ const bundles: [source: string, name: string, options: BuildOptions][] = [
   ["bridge/main.ts", BRIDGE, withDnsPacket],
   ["lambda/handler.ts", "layer/loams/_handler.mjs", withMiddy],
   ["lambda/app/handler.ts", "layer/loams/_app-handler.mjs", forApps],
+  ["lambda/secrets/secrets-manager.ts", `layer/loams/${SECRETS_MANAGER_BUNDLE}`, withAwsSdk],
   ["lambda/rapid-client.ts", "layer/loams/rapid-client.node.js", { format: "cjs" }],
 ];
 for (const [source, name, options] of bundles) {

@@ -40,17 +40,15 @@ async function attached(account: AwsAccount | undefined): Promise<SecretsManager
   return new SecretsManager({ region: stack.region, credentials }, stack.prefix);
 }
 
-/** The local Lambda has no account. It gets made-up credentials, so the server's own are never lent to an org. */
+/** The local Lambda has no account, so the server writes to the stand-in that its environments read. */
 async function standIn(org: string): Promise<SecretsManager> {
-  const endpoint = process.env.AWS_ENDPOINT_URL_SECRETS_MANAGER || process.env.AWS_ENDPOINT_URL;
-  if (!endpoint) {
+  const { localAttachment, localSecretsManager } = await import("../runners/lambda/local/local-lambda.ts");
+  const connection = localSecretsManager(process.env);
+  if (!connection) {
     const remedy =
       "start the server with a stand-in's URL, such as moto's, in AWS_ENDPOINT_URL_SECRETS_MANAGER";
     throw new LoamsError("CONFLICT", `With \`--lambda local\` the store "aws" has no account; ${remedy}`);
   }
-  const { localAttachment } = await import("../runners/lambda/local/local-lambda.ts");
   const { SecretsManager } = await import("../runners/lambda/secrets-manager.ts");
-  const credentials = { accessKeyId: "local", secretAccessKey: "local" };
-  const region = process.env.AWS_REGION || "us-east-1";
-  return new SecretsManager({ endpoint, region, credentials }, localAttachment(org).stack.prefix);
+  return new SecretsManager(connection, localAttachment(org).stack.prefix);
 }

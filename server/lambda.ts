@@ -79,9 +79,16 @@ async function localAccounts(config: Config, sandboxes: Sandboxes, logger: Logge
     throw new LoamsError("CONFIGURATION_ERROR", message);
   }
   const { Account } = await import("../runners/lambda/account.ts");
-  const { startLocalLambda, localAttachment } = await import("../runners/lambda/local/local-lambda.ts");
+  const { startLocalLambda, localAttachment, localSecretsManager } = await import(
+    "../runners/lambda/local/local-lambda.ts"
+  );
   const folder = join(config.data, "code", "local-lambda");
-  const local = await startLocalLambda({ sandboxes, folder, concurrency: config.local_lambda_concurrency });
+  const local = await startLocalLambda({
+    sandboxes,
+    folder,
+    concurrency: config.local_lambda_concurrency,
+    secretsManager: localSecretsManager(process.env),
+  });
   logger.warn({}, "The local Lambda runs functions without a sandbox, with this server's own rights");
 
   const byOrg = new Map<string, Promise<Account>>();

@@ -20,33 +20,42 @@ function usedUsec(): number {
   return user + system + (Number(fields[13]) + Number(fields[14])) * TICK_USEC;
 }
 
+/** How far the time has been read, and how much of that no call has reported yet. */
+export interface Reading {
+  readUsec: number;
+  compileUsec: number;
+  overheadUsec: number;
+}
+
 /** Gives each microsecond to start-up, to a call, or to the time between calls. */
 export class CpuMeter {
-  #readUsec = 0;
-  #compileUsec = 0;
-  #overheadUsec = 0;
+  readonly reading: Reading;
 
-  loading(budgetMs: number): void {
-    this.#compileUsec += this.#lap(budgetMs);
+  /** A process that replaces itself keeps its CPU time, and so goes on from its last reading. */
+  constructor(reading: Reading = { readUsec: 0, compileUsec: 0, overheadUsec: 0 }) {
+    this.reading = reading;
   }
 
-  callBegins(budgetMs: number): void {
-    this.#overheadUsec += this.#lap(budgetMs);
+  loading(budgetMs: number): void {
+    this.reading.compileUsec += this.#lap(budgetMs);
+  }
+
+  betweenCalls(budgetMs: number): void {
+    this.reading.overheadUsec += this.#lap(budgetMs);
   }
 
   /** What runs on after a call gets a new budget, so that it can't spin for ever either. */
   callEnds(budgetMs: number): Extract<Message, { type: "usage" }> {
-    const usage = { compileUsec: this.#compileUsec, overheadUsec: this.#overheadUsec };
-    this.#compileUsec = 0;
-    this.#overheadUsec = 0;
-    return { type: "usage", cpuUsec: this.#lap(budgetMs), ...usage };
+    const { compileUsec, overheadUsec } = this.reading;
+    Object.assign(this.reading, { compileUsec: 0, overheadUsec: 0 });
+    return { type: "usage", cpuUsec: this.#lap(budgetMs), compileUsec, overheadUsec };
   }
 
   /** Returns the time since the last lap. */
   #lap(budgetMs: number): number {
-    const before = this.#readUsec;
-    this.#readUsec = usedUsec();
-    writeSync(budgetFile, `${Math.ceil((this.#readUsec + budgetMs * 1000) / TICK_USEC)}\n`, 0);
-    return this.#readUsec - before;
+    const [before, now] = [this.reading.readUsec, usedUsec()];
+    this.reading.readUsec = now;
+    writeSync(budgetFile, `${Math.ceil((now + budgetMs * 1000) / TICK_USEC)}\n`, 0);
+    return now - before;
   }
 }

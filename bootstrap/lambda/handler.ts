@@ -3,6 +3,7 @@ import type { EgressPolicy } from "../../model/host-rules.ts";
 import type { FunctionConfig } from "../../model/lambda-protocol.ts";
 import { LIMITS } from "../../model/limits.ts";
 import { watchEncodeBody } from "../encoding.ts";
+import { envOf } from "../env/node-env.ts";
 import { logUncaught } from "../node/uncaught.ts";
 import { addWorkersGlobals } from "../node/workers-globals.ts";
 import { runCall } from "./call.ts";
@@ -15,15 +16,16 @@ const config = readConfig<FunctionConfig>();
 let policy: EgressPolicy = [];
 
 addWorkersGlobals();
-checkFetch(config.allow, () => policy);
 watchEncodeBody();
 logUncaught();
 
-export const { streamed, buffered } = await start(config, LIMITS.startCpuMs, async () => {
+export const { streamed, buffered } = start(config, LIMITS.startCpuMs, async ({ vars, ask }) => {
+  checkFetch(config.allow, () => policy);
+  const env = envOf({ ...config, vars }, ask);
   const handler = await load(`${TASK_ROOT}/${config.bundle}`);
   if (typeof handler === "string") return handler;
   return ({ invocationId, egress }, request, answer) => {
     policy = egress;
-    return runCall({ invocationId, request, handler, env: config.vars, answer });
+    return runCall({ invocationId, request, handler, env, answer });
   };
 });

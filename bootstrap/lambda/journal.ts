@@ -7,15 +7,21 @@ const { stringify } = JSON;
 
 /** Takes the function's console lines to CloudWatch, and with the current answer to `loams logs`. */
 export class Journal {
+  readonly #redact: (text: string) => string;
   #answer: Answer | undefined;
   /** Lines logged with no event in hand, as when the code loads. */
   #waiting: LogRecord[] = [];
   #invocationId: string | null = null;
   #lines = 0;
 
+  constructor(redact: (text: string) => string) {
+    this.#redact = redact;
+  }
+
   add(notice: Notice): void {
     if (notice[0] !== "log") return;
-    const [, invocationId, level, message] = notice;
+    const [, invocationId, level, text] = notice;
+    const message = this.#redact(text);
     // An environment has one call at a time, so a line that names none is that call's.
     const record = { level, message, invocationId: invocationId ?? this.#invocationId, line: this.#lines++ };
     // As JSON a message stays on its line, so it can't pass for one of Lambda's.

@@ -2,18 +2,13 @@
 import middy from "@middy/core";
 import type { Context, StreamifyHandler } from "aws-lambda";
 import { PAST_DEADLINE_LINE } from "../../model/aws-names.ts";
-import {
-  CONFIG_FILE,
-  type Config,
-  type LambdaEvent,
-  type LambdaRequest,
-} from "../../model/lambda-protocol.ts";
-import { LIMITS } from "../../model/limits.ts";
+import { CONFIG_FILE, type Config, type LambdaEvent } from "../../model/lambda-protocol.ts";
 import { captureConsole, log } from "../console.ts";
 import { divertNotices } from "../progress.ts";
 import { Answer } from "./answer.ts";
-import { CpuMeter } from "./cpu.ts";
 import { Journal } from "./journal.ts";
+import { type Load, Loader } from "./loader.ts";
+import { receiveWith } from "./receive.ts";
 import { spoil } from "./spoiled.ts";
 
 /** Time to say what was used, before Lambda's own timeout ends the environment without a word. */
@@ -21,9 +16,6 @@ const LAST_WORDS_MS = 500;
 const PAST_DEADLINE = new Error(PAST_DEADLINE_LINE);
 
 export const TASK_ROOT = process.env.LAMBDA_TASK_ROOT;
-
-/** Resolves when the call has nothing more to do, since Lambda freezes what is left. */
-export type Serve = (event: LambdaEvent, request: LambdaRequest, answer: Answer) => Promise<void>;
 
 /** One for each way that Lambda has of answering. */
 interface Handlers {
@@ -35,21 +27,14 @@ export function readConfig<Own extends Config>(): Own {
   return JSON.parse(process.getBuiltinModule("node:fs").readFileSync(`${TASK_ROOT}/${CONFIG_FILE}`, "utf8"));
 }
 
-/** `load` gives the way to serve a call, or the stack of what kept the code from loading. */
-export async function start(
-  { vars, cpuMs }: Config,
-  loadCpuMs: number,
-  load: () => Promise<Serve | string>,
-): Promise<Handlers> {
-  const meter = new CpuMeter();
-  const journal = new Journal();
-  Object.assign(process.env, vars);
+/** `load` is called when the runtime client first wants an event. */
+export function start(config: Config, loadCpuMs: number, load: Load): Handlers {
+  const loader = new Loader(config);
+  const { inbox, meter } = loader;
+  const journal = new Journal((text) => loader.redact(text));
   divertNotices((notice) => journal.add(notice));
   captureConsole();
-
-  meter.loading(loadCpuMs);
-  const serve = await load();
-  meter.loading(cpuMs);
+  receiveWith((next) => loader.receive(next, load, loadCpuMs));
 
   const handle = middy<LambdaEvent, void, unknown, Context & { answer: Answer }>({
     timeoutEarlyInMillis: 1,
@@ -57,12 +42,13 @@ export async function start(
   })
     .before(({ event, context }) => {
       journal.open(context.answer, event.request && event.invocationId);
-      if (event.request) meter.callBegins(cpuMs);
+      if (event.request) meter.betweenCalls(config.cpuMs);
     })
     .handler(async (event, { answer }) => {
-      if (typeof serve === "string") {
-        answer.send({ type: "unloadable", stack: serve.slice(0, LIMITS.logLineLength) });
-        spoil();
+      const { serve } = loader;
+      if (typeof serve !== "function") {
+        answer.send(serve);
+        if (serve.type === "unloadable") spoil();
       } else if (event.request) await serve(event, event.request, answer);
       else answer.send({ type: "end" });
     })
@@ -75,12 +61,15 @@ export async function start(
       turn.response = null;
     });
 
-  /** A probe reports nothing, so the start-up that it caused rides on the first call. */
+  /** Only a call that ran reports its usage, so start-up rides on the first of those. */
   async function answerWith(answer: Answer, event: LambdaEvent, context: Context): Promise<void> {
     const leftMs = Math.min(event.remainingMs, context.getRemainingTimeInMillis() - LAST_WORDS_MS);
+    const isCall = event.request && !("reason" in loader.serve);
+    inbox.open(event);
     await handle(event, { ...context, answer, getRemainingTimeInMillis: () => leftMs });
+    inbox.close();
     await journal.close();
-    answer.close(event.request ? meter.callEnds(cpuMs) : undefined);
+    answer.close(isCall ? meter.callEnds(config.cpuMs) : undefined);
   }
 
   return {

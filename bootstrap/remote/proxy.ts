@@ -5,13 +5,14 @@ import { DAPR_PORTS } from "../../model/services-protocol.ts";
 import type { FindAccess } from "./access.ts";
 import { http1Relay } from "./relay-http1.ts";
 import { http2Relay } from "./relay-http2.ts";
-import type { Relay } from "./upstream.ts";
+import type { OwnRoutes, Relay } from "./upstream.ts";
 
 /** The start of HTTP/2's preface. */
 const PREFACE = Buffer.from("PRI");
 
 export interface DaprProxy {
   ports: number[];
+  servers: Server[];
   close(): void;
 }
 
@@ -19,8 +20,9 @@ export interface DaprProxy {
 export async function startDaprProxy(
   find: FindAccess,
   ports: readonly number[] = DAPR_PORTS,
+  own?: OwnRoutes,
 ): Promise<DaprProxy> {
-  const http1 = http1Relay(find);
+  const http1 = http1Relay(find, own);
   let http2: Relay | undefined;
   const sockets = new Set<Socket>();
 
@@ -31,7 +33,7 @@ export async function startDaprProxy(
     }
     socket.pause().unshift(heard);
     if (PREFACE.equals(heard.subarray(0, PREFACE.length))) {
-      http2 ??= http2Relay(find);
+      http2 ??= http2Relay(find, own);
       http2.take(socket);
     } else http1.take(socket);
   }
@@ -50,7 +52,7 @@ export async function startDaprProxy(
     close();
     throw error;
   });
-  return { ports: servers.map(portOf), close };
+  return { ports: servers.map(portOf), servers, close };
 }
 
 function portOf(server: Server): number {

@@ -4,13 +4,13 @@ import { type HeaderLines, pairsOf, writeHead } from "../../model/headers.ts";
 import { LIMITS } from "../../model/limits.ts";
 import { TOKEN_HEADER } from "../../model/services-protocol.ts";
 import type { Destination, FindAccess } from "./access.ts";
-import { checkedDestination, dial, IDLE_MS, type Relay, refusalOf } from "./upstream.ts";
+import { checkedDestination, dial, IDLE_MS, type OwnRoutes, type Relay, refusalOf } from "./upstream.ts";
 
 /** `Transfer-Encoding` stays in a request, since Node frames the body as that says. */
 const NOT_SENT = new Set(["connection", "expect", "host", "keep-alive", "upgrade", TOKEN_HEADER]);
 const NOT_RETURNED = new Set(["connection", "keep-alive", "transfer-encoding"]);
 
-export function http1Relay(find: FindAccess): Relay {
+export function http1Relay(find: FindAccess, own?: OwnRoutes): Relay {
   const maxHeaderSize = LIMITS.headerBytes;
   const agent = new Agent({ keepAlive: true, timeout: IDLE_MS });
   agent.createConnection = ({ host }) => dial(new URL(host ?? ""), "http/1.1");
@@ -36,9 +36,14 @@ export function http1Relay(find: FindAccess): Relay {
 
   // An app keeps its connection for as long as it likes, so none is closed under a request.
   const server = createServer({ keepAliveTimeout: 0, maxHeaderSize }, (near, response) => {
-    checkedDestination(find, near.url)
-      .then((destination) => response.destroyed || pass(near, response, destination))
-      .catch((error) => refuse(near, response, error));
+    const served =
+      own?.(near.method ?? "", near.url ?? "", near)?.then(({ status, headers, body }) =>
+        response.writeHead(status, headers).end(body),
+      ) ??
+      checkedDestination(find, near.url).then(
+        (destination) => response.destroyed || pass(near, response, destination),
+      );
+    served.catch((error) => refuse(near, response, error));
   });
   return { take: (socket) => void server.emit("connection", socket.resume()), close: () => agent.destroy() };
 }

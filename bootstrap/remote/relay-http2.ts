@@ -1,12 +1,20 @@
 import type { ClientHttp2Session, IncomingHttpHeaders, ServerHttp2Stream } from "node:http2";
 import { TOKEN_HEADER } from "../../model/services-protocol.ts";
 import type { Destination, FindAccess } from "./access.ts";
-import { checkedDestination, dial, IDLE_MS, type Relay, refusalOf } from "./upstream.ts";
+import {
+  checkedDestination,
+  dial,
+  IDLE_MS,
+  type OwnAnswer,
+  type OwnRoutes,
+  type Relay,
+  refusalOf,
+} from "./upstream.ts";
 
 const GRPC_UNAVAILABLE = "14";
 
 /** Most apps never speak HTTP/2, so Node's module for it is loaded only here. */
-export function http2Relay(find: FindAccess): Relay {
+export function http2Relay(find: FindAccess, ownRoutes?: OwnRoutes): Relay {
   const { connect, constants, createServer } = process.getBuiltinModule("node:http2");
   let current: { session: ClientHttp2Session; href: string } | undefined;
 
@@ -62,14 +70,23 @@ export function http2Relay(find: FindAccess): Relay {
 
   const server = createServer().on("stream", (near, head) => {
     near.on("error", () => {});
-    checkedDestination(find, head[":path"])
-      .then((destination) => near.closed || pass(near, head, destination))
-      .catch((error) => refuse(near, head, error));
+    const { ":method": method = "", ":path": path = "" } = head;
+    const served =
+      ownRoutes?.(method, path, near.iterator({ destroyOnReturn: false }))?.then((answer) =>
+        give(near, answer),
+      ) ?? checkedDestination(find, path).then((destination) => near.closed || pass(near, head, destination));
+    served.catch((error) => refuse(near, head, error));
   });
   return {
     take: (socket) => void server.emit("connection", socket),
     close: () => current?.session.destroy(),
   };
+}
+
+function give(near: ServerHttp2Stream, { status, headers, body, trailers = {} }: OwnAnswer): void {
+  near.respond({ ":status": status, ...headers }, { waitForTrailers: true });
+  near.on("wantTrailers", () => near.sendTrailers(trailers));
+  near.resume().end(body);
 }
 
 function refuse(near: ServerHttp2Stream, head: IncomingHttpHeaders, error: unknown): void {

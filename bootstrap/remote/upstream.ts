@@ -20,6 +20,21 @@ export interface Relay {
   close(): void;
 }
 
+export interface OwnAnswer {
+  status: number;
+  headers: Record<string, string>;
+  body: string | Uint8Array;
+  /** Sent only over HTTP/2. */
+  trailers?: Record<string, string>;
+}
+
+/** Answers a request in the services' place, or gives nothing to have it passed on. */
+export type OwnRoutes = (
+  method: string,
+  path: string,
+  body: AsyncIterable<Buffer>,
+) => Promise<OwnAnswer> | undefined;
+
 /** The token goes to nothing else that the listener's host may serve. */
 export async function checkedDestination(find: FindAccess, path = ""): Promise<Destination> {
   if (path.startsWith("/") && !DOT_SEGMENT.test(path)) return destinationOf(find, path);

@@ -1,7 +1,7 @@
 import type { Readable } from "node:stream";
+import { messageOf } from "../../model/errors.ts";
 import { headerValue } from "../../model/headers.ts";
-import type { EgressPolicy } from "../../model/host-rules.ts";
-import { LAMBDA_LIMITS } from "../../model/lambda-protocol.ts";
+import { LAMBDA_LIMITS, type LambdaEvent } from "../../model/lambda-protocol.ts";
 import {
   type Invocation,
   type InvocationContext,
@@ -12,6 +12,7 @@ import {
 } from "../runner.ts";
 import { refusalOf, wordsOf } from "./aws-errors.ts";
 import { type Cause, failureOf } from "./failures.ts";
+import { borrow, type Supplier } from "./supplies.ts";
 import type { Part, Version } from "./version.ts";
 
 /** How long after its deadline a call's usage may still come. Lambda's own clock starts after up to 10 s of start-up. */
@@ -31,11 +32,11 @@ export class LambdaCall implements Invocation {
   #sink: ResponseSink | undefined;
   #timer: NodeJS.Timeout;
   #wake: (() => void) | undefined;
-  #phase: "reading" | "sent" | "answering" = "reading";
+  #phase: "reading" | "sent" | "declined" | "answering" = "reading";
 
   constructor(
     version: Version,
-    egress: EgressPolicy,
+    supplier: Supplier,
     context: InvocationContext,
     request: InvocationRequest,
     sink: ResponseSink,
@@ -44,7 +45,7 @@ export class LambdaCall implements Invocation {
     this.#invocationId = context.invocationId;
     this.#sink = sink;
     this.#timer = setTimeout(() => this.#expire(), Math.max(1, context.deadline - Date.now()));
-    this.settled = this.#run(egress, context, request).finally(() => clearTimeout(this.#timer));
+    this.settled = this.#run(supplier, context, request).finally(() => clearTimeout(this.#timer));
   }
 
   resume(): void {
@@ -63,7 +64,7 @@ export class LambdaCall implements Invocation {
   }
 
   async #run(
-    egress: EgressPolicy,
+    supplier: Supplier,
     context: InvocationContext,
     request: InvocationRequest,
   ): Promise<Settlement> {
@@ -71,17 +72,26 @@ export class LambdaCall implements Invocation {
     const base64 = body && (await this.#read(body));
     if (!this.#sink) return NEVER_STARTED;
 
+    using loan = await borrow(supplier, this.#version.revision, this.#invocationId, context.deadline).catch(
+      (error: unknown) => this.#refuseUnready(messageOf(error)),
+    );
+    if (!loan || !this.#sink) return NEVER_STARTED;
+
     this.#phase = "sent";
-    const event = {
+    return await this.#send({
       invocationId: this.#invocationId,
       remainingMs: context.deadline - Date.now(),
-      egress,
       request: { method, url: `${scheme}://${headerValue(headers, "host")}${target}`, headers, base64 },
-    };
+      ...loan.supplies,
+    });
+  }
+
+  async #send(event: LambdaEvent): Promise<Settlement> {
     try {
       const { usage, fault } = await this.#version.run(event, this.#connection.signal, (part) =>
         this.#take(part),
       );
+      if (this.#phase === "declined") return NEVER_STARTED;
       if (fault || this.#sink) this.#fail(fault ?? "crash");
       return { started: true, usage };
     } catch (error) {
@@ -119,12 +129,22 @@ export class LambdaCall implements Invocation {
       });
     }
     if (part.type === "unloadable") this.#log(`The function did not load: ${part.stack}`);
-    if (part.type === "head" && !isAnswering) {
+    if (part.type === "unready" && this.#phase === "sent" && this.#version.revision.secrets) {
+      this.#phase = "declined";
+      this.#refuseUnready(part.reason);
+    } else if (part.type === "head" && this.#phase === "sent") {
       this.#phase = "answering";
       this.#sink?.head(part.status, part.statusText, part.headers);
     } else if (part.type === "end" && isAnswering) this.#letGo()?.end([]);
     else this.#fail(part.type === "fail" ? part.cause : "unloadable");
     return undefined;
+  }
+
+  /** Why is for the author, and not for callers. */
+  #refuseUnready(reason: string): undefined {
+    this.#log(`The call did not start on Lambda: ${reason}`);
+    const message = "The function could not be made ready on Lambda; `loams logs` says why";
+    this.#letGo()?.fail(new RunnerError("NotProvisioned", message, { started: false, retryAfterSeconds: 1 }));
   }
 
   /** A limit is also logged, since after the head or in `waitUntil` work the caller never reads of it. */

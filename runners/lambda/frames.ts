@@ -23,6 +23,7 @@ const MessageSchema: z.ZodType<Message> = z.discriminatedUnion("type", [
   z.object({ type: z.literal("end") }),
   z.object({ type: z.literal("fail"), cause: z.enum(["threw", "broke", "deadline", "size"]) }),
   z.object({ type: z.literal("unloadable"), stack: z.string() }),
+  z.object({ type: z.literal("unready"), reason: z.string(), isPassing: z.boolean() }),
   LogRecord.extend({ type: z.literal("log") }),
   z.object({ type: z.literal("usage"), cpuUsec: Usec, compileUsec: Usec, overheadUsec: Usec }),
 ]);

@@ -4,7 +4,6 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Artifact, BUNDLE } from "../../model/artifact.ts";
 import { LoamsError } from "../../model/errors.ts";
-import type { EgressPolicy } from "../../model/host-rules.ts";
 import { LAMBDA_LIMITS } from "../../model/lambda-protocol.ts";
 import type { LogEntry } from "../../model/log.ts";
 import { patiently, unlessAborted } from "../../model/patience.ts";
@@ -30,6 +29,7 @@ import { statusOf, wordsOf } from "./aws-errors.ts";
 import { LambdaCall } from "./call.ts";
 import { memoryMbOf } from "./desired.ts";
 import { probe } from "./probe.ts";
+import type { Supplier } from "./supplies.ts";
 import { Version } from "./version.ts";
 
 /** How long a deploy waits for a busy account to let its trial call in. */
@@ -38,10 +38,9 @@ const THROTTLED_MS = 20_000;
 const REMOVAL_MS = 10_000;
 
 /** What the server lends the Lambda runner. */
-export interface LambdaHost {
+export interface LambdaHost extends Supplier {
   /** The same promise for as long as the org's attachment stays the same. */
   accountOf(org: string): Promise<Account> | undefined;
-  egressOf(org: string): EgressPolicy;
   /** A folder for source maps. */
   codeRoot: string;
   log(revision: Revision, entry: LogEntry): void;
@@ -94,7 +93,7 @@ export class LambdaRunner implements Runner {
     if (!deployed || deployed.account !== this.#host.accountOf(deployed.version.revision.org))
       return refused(sink, "NotFound", "The revision is not deployed here");
     const { version } = deployed;
-    const call = new LambdaCall(version, this.#host.egressOf(version.revision.org), context, request, {
+    const call = new LambdaCall(version, this.#host, context, request, {
       head: (...head) => sink.head(...head),
       data: (chunk) => sink.data(chunk),
       end: (trailers) => sink.end(trailers),
@@ -170,7 +169,7 @@ export class LambdaRunner implements Runner {
     );
     const originOf = async (stack: string) => (app ? originIn(stack, app.start) : stacks.origin(stack));
     await patiently(
-      () => probe(version, { originOf, warning }, signal),
+      () => probe(version, this.#host, { originOf, warning }, signal),
       (error) => statusOf(error) === 429,
       THROTTLED_MS,
       signal,

@@ -46,8 +46,8 @@ async function* appEntries({ start, tree }: NodeApp, revision: Revision): AsyncG
   for await (const entry of readTree(tree)) yield { ...entry, path: `${TREE_FOLDER}/${entry.path}` };
 }
 
-function configOf({ id, vars, network, limits }: Revision): Config {
-  return { revisionId: id, vars, allow: network.allow, cpuMs: limits.cpu_ms };
+function configOf({ id, function: name, vars, network, limits, secrets, kv, buckets }: Revision): Config {
+  return { revisionId: id, name, vars, allow: network.allow, cpuMs: limits.cpu_ms, secrets, kv, buckets };
 }
 
 export interface Layer {

@@ -4,6 +4,7 @@ import { patiently } from "../../model/patience.ts";
 import { RunnerError } from "../runner.ts";
 import { isNamed } from "./aws-errors.ts";
 import { memoryMbOf } from "./desired.ts";
+import { borrow, type Supplier } from "./supplies.ts";
 import type { Part, Version } from "./version.ts";
 
 /** Lambda gives loading 10 s, and then starts it again as part of the call. */
@@ -20,6 +21,7 @@ interface Clues {
 /** Rejects, as a node would, with why the code does not load. It leaves one environment warm. */
 export async function probe(
   version: Version,
+  supplier: Supplier,
   { originOf, warning }: Clues,
   closing: AbortSignal,
 ): Promise<void> {
@@ -27,18 +29,25 @@ export async function probe(
   const loadCpuMs = isApp ? LIMITS.appStartCpuMs : LIMITS.startCpuMs;
   const remainingMs = (isApp ? LIMITS.appStartWallMs : LIMITS.startWallMs) + BEYOND_LOADING_MS;
   let answer: Part | undefined;
-  const attempt = (): ReturnType<Version["run"]> =>
-    version.run(
-      { invocationId: randomUUID(), remainingMs, egress: [], request: null },
+  async function attempt(): ReturnType<Version["run"]> {
+    const invocationId = randomUUID();
+    using loan = await borrow(supplier, version.revision, invocationId, Date.now() + remainingMs);
+    return await version.run(
+      { invocationId, remainingMs, request: null, ...loan.supplies },
       AbortSignal.any([closing, AbortSignal.timeout(remainingMs)]),
       (part) => {
         answer ??= part;
       },
     );
+  }
   const isAsleep = (error: unknown): boolean => isNamed(error, "ResourceNotReadyException");
   const { fault, tail } = await patiently(attempt, isAsleep, WAKE_MS, closing);
   const said = answer instanceof Uint8Array ? undefined : answer;
   if (said?.type === "end") return;
+  if (said?.type === "unready")
+    throw new RunnerError(said.isPassing ? "Provider" : "Artifact", said.reason.slice(0, 1000), {
+      started: false,
+    });
   if (fault === "lost" && !said) {
     throw new RunnerError("Provider", "Lambda did not answer a trial call; `loams logs` may say why", {
       started: false,

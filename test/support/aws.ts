@@ -68,8 +68,8 @@ function answerXml(response, status, root, fields) {
 }
 
 /** `runNode` gives the command that stands in for a layer's arm64 Node, which this machine can't start by itself. */
-export async function awsAccount({ runNode = () => `'${process.execPath}'` } = {}) {
-  const local = await localLambda();
+export async function awsAccount({ runNode = () => `'${process.execPath}'`, secretsManager } = {}) {
+  const local = await localLambda(undefined, secretsManager);
   const sessions = new Map();
   const aws = {
     local,

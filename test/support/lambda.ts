@@ -10,11 +10,11 @@ export const LOCAL_LAMBDA = ["--lambda", "local", "--allow-unsandboxed"];
 /** The local Lambda does not slow a function to its memory's share of a processor, so this keeps the cap away. */
 export const TWO_PROCESSORS = { lambda: { memory_mb: 3538 } };
 
-export async function localLambda(concurrency = 20) {
+export async function localLambda(concurrency = 20, secretsManager = undefined) {
   const folder = scratch();
   const sandboxes = await Sandboxes.open({ owner: folder, useCgroups: true });
   atEnd(sandboxes.close);
-  const local = await startLocalLambda({ sandboxes, folder, concurrency });
+  const local = await startLocalLambda({ sandboxes, folder, concurrency, secretsManager });
   atEnd(local.close);
   return { ...local, folder };
 }
@@ -26,6 +26,7 @@ export function lambdaRunner(connection, { streams }) {
   const runner = new LambdaRunner({
     accountOf: () => attached,
     egressOf: () => "open",
+    services: { url: undefined },
     codeRoot: scratch(),
     log: () => {},
     describe: () => "a test's",

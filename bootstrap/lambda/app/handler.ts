@@ -6,6 +6,7 @@ import { LIMITS } from "../../../model/limits.ts";
 import { checkFetch } from "../egress.ts";
 import { readConfig, start, TASK_ROOT } from "../runtime.ts";
 import { unlessCrashed } from "./crash.ts";
+import { offerDapr } from "./dapr.ts";
 import { load, reportOf } from "./load.ts";
 import { reservePort } from "./port.ts";
 import { appRequestOf } from "./request.ts";
@@ -17,14 +18,14 @@ const port = await reservePort();
 /** The org's policy comes with each call. An app may fetch before the first, as it loads. */
 let policy: EgressPolicy = "open";
 
-checkFetch(
-  config.allow,
-  () => policy,
-  (url) => LOOPBACK.includes(url.hostname) && Number(url.port) === port,
-);
-
-export const { streamed, buffered } = await start(config, LIMITS.appStartCpuMs, async () => {
+export const { streamed, buffered } = start(config, LIMITS.appStartCpuMs, async (means) => {
   try {
+    const ownPorts = [port, ...(await offerDapr(config, port, means))];
+    checkFetch(
+      config.allow,
+      () => policy,
+      (url) => LOOPBACK.includes(url.hostname) && ownPorts.includes(Number(url.port)),
+    );
     process.env.PORT = String(port);
     process.chdir(`${TASK_ROOT}/${TREE_FOLDER}/${config.cwd}`);
     const call = await load(config, port);

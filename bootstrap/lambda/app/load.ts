@@ -15,6 +15,7 @@ import type { CallApp } from "./request.ts";
 
 /** For an app that seems to have one more thing to do. Past 10 s in all, Lambda would start it a second time. */
 const PATIENCE_MS = 5000;
+const TICK_MS = 5000;
 const NO_APP =
   "The app neither listens on $PORT nor exports an app. Call listen(process.env.PORT), or export an Express, Koa or Fastify app";
 
@@ -27,7 +28,7 @@ export async function load(start: NodeStart, port: number): Promise<CallApp> {
   setSourceMapsSupport(true, { nodeModules: true });
   // No timer here keeps Node running, so it says when the app has nothing left to wait for.
   const idle = once(process, "beforeExit").then(() => undefined);
-  const late = pause(LIMITS.appStartWallMs).then(() =>
+  const late = pauseAwake(LIMITS.appStartWallMs).then(() =>
     Promise.reject(`still loading after ${LIMITS.appStartWallMs / 1000} s. ${NO_APP}`),
   );
   try {
@@ -64,6 +65,11 @@ async function choose(
 
 function pause(ms: number): Promise<undefined> {
   return sleep(ms, undefined, { ref: false });
+}
+
+/** An app that calls the services as it loads waits for an event, and may be frozen for long until one comes. */
+async function pauseAwake(ms: number): Promise<void> {
+  for (let left = ms; left > 0; left -= TICK_MS) await pause(TICK_MS);
 }
 
 /** The cause on the first line, and then the stack. */

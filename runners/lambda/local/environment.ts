@@ -3,6 +3,7 @@ import { mkdir } from "node:fs/promises";
 import type { ServerResponse } from "node:http";
 import { join } from "node:path";
 import { setImmediate as nextTurnOfLoop } from "node:timers/promises";
+import { SHARED_PORTS_ENV } from "../../../model/lambda-protocol.ts";
 import { MIB } from "../../../model/limits.ts";
 import type { Exit, Sandbox } from "../../../sandbox/sandbox.ts";
 import type { Sandboxes } from "../../../sandbox/sandboxes.ts";
@@ -31,9 +32,13 @@ export class Environment implements Runtime {
   #isCold = true;
   #mostBytes = 0;
 
-  constructor(version: FunctionVersion, sandboxes: Pick<Sandboxes, "start">) {
+  constructor(
+    version: FunctionVersion,
+    sandboxes: Pick<Sandboxes, "start">,
+    accountEnv: Record<string, string> = {},
+  ) {
     this.version = version;
-    this.gone = this.#live(sandboxes).then(
+    this.gone = this.#live(sandboxes, accountEnv).then(
       (exit) => this.#ended(exit),
       () => this.#ended({ how: "no process", outOfMemory: false }),
     );
@@ -66,7 +71,7 @@ export class Environment implements Runtime {
     return this.version.settings.Timeout * 1000;
   }
 
-  async #live(sandboxes: Pick<Sandboxes, "start">): Promise<Exit> {
+  async #live(sandboxes: Pick<Sandboxes, "start">, accountEnv: Record<string, string>): Promise<Exit> {
     const { name, version, settings, code, layer } = this.version;
     const api = await serveRuntimeApi(this);
     const own = join(code.folder, "bootstrap");
@@ -83,6 +88,8 @@ export class Environment implements Runtime {
       AWS_LAMBDA_LOG_STREAM_NAME: "local",
       AWS_REGION: "local",
       AWS_EC2_METADATA_DISABLED: "true",
+      [SHARED_PORTS_ENV]: "true",
+      ...accountEnv,
     };
     try {
       const sandbox = await sandboxes.start({

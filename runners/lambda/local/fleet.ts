@@ -11,15 +11,17 @@ const SWEEP_EVERY_MS = 10_000;
 export class Fleet {
   readonly #sandboxes: Sandboxes;
   readonly #concurrency: number;
+  readonly #accountEnv: Record<string, string>;
   readonly #environments = new Set<Environment>();
   readonly #sweeper = setInterval(
     () => this.stopIdle(({ idleSince }) => performance.now() - idleSince > IDLE_MS),
     SWEEP_EVERY_MS,
   ).unref();
 
-  constructor(sandboxes: Sandboxes, concurrency: number) {
+  constructor(sandboxes: Sandboxes, concurrency: number, accountEnv: Record<string, string>) {
     this.#sandboxes = sandboxes;
     this.#concurrency = concurrency;
+    this.#accountEnv = accountEnv;
   }
 
   /** The versions that have an environment. */
@@ -49,7 +51,7 @@ export class Fleet {
   }
 
   #start(version: FunctionVersion): Environment {
-    const environment = new Environment(version, this.#sandboxes);
+    const environment = new Environment(version, this.#sandboxes, this.#accountEnv);
     this.#environments.add(environment);
     void environment.gone.then(() => this.#environments.delete(environment));
     return environment;

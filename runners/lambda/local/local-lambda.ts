@@ -24,21 +24,30 @@ export interface LocalLambda {
   close(): Promise<void>;
 }
 
+interface LocalSecretsManager {
+  endpoint: string;
+  region: string;
+  credentials: { accessKeyId: string; secretAccessKey: string };
+}
+
 interface LocalOptions {
   sandboxes: Sandboxes;
   /** A folder of its own. Nothing in it outlasts `close`. */
   folder: string;
   /** Calls at once, over all functions. Past it they are throttled. */
   concurrency: number;
+  /** A stand-in for the account's, which the local Lambda lacks. */
+  secretsManager?: LocalSecretsManager | undefined;
 }
 
 export async function startLocalLambda({
   sandboxes,
   folder,
   concurrency,
+  secretsManager,
 }: LocalOptions): Promise<LocalLambda> {
   const accessKeyId = randomBytes(16).toString("hex");
-  const fleet = new Fleet(sandboxes, concurrency);
+  const fleet = new Fleet(sandboxes, concurrency, secretsManager ? envFor(secretsManager) : {});
   const api = localApi({ accessKeyId, fleet, functions: new Functions(), packages: new Packages(folder) });
   const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, getRequestListener(api.fetch));
   await once(server.listen({ port: 0, host: "127.0.0.1", backlog: 4096 }), "listening");
@@ -53,6 +62,24 @@ export async function startLocalLambda({
       await fleet.close();
       await rm(folder, { recursive: true, force: true });
     },
+  };
+}
+
+/** The one that the server's environment names. Its credentials are made up, so that no org is lent the server's. */
+export function localSecretsManager(env: NodeJS.ProcessEnv): LocalSecretsManager | undefined {
+  const endpoint = env.AWS_ENDPOINT_URL_SECRETS_MANAGER || env.AWS_ENDPOINT_URL;
+  const credentials = { accessKeyId: "local", secretAccessKey: "local" };
+  return endpoint ? { endpoint, region: env.AWS_REGION || "us-east-1", credentials } : undefined;
+}
+
+/** As Lambda passes the execution role's credentials. */
+function envFor({ endpoint, region, credentials }: LocalSecretsManager): Record<string, string> {
+  return {
+    AWS_ENDPOINT_URL_SECRETS_MANAGER: endpoint,
+    AWS_REGION: region,
+    AWS_ACCESS_KEY_ID: credentials.accessKeyId,
+    AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey,
+    AWS_SESSION_TOKEN: "local",
   };
 }
 
