@@ -1,18 +1,25 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
 import { appProject } from "../support/apps.ts";
-import { scratch } from "../support/cleanup.ts";
+import { atEnd, scratch } from "../support/cleanup.ts";
 import { get, open } from "../support/http.ts";
 import { answering, FREE_PORTS, project, run, serve, start } from "../support/loams.ts";
-import { lacks } from "../support/machine.ts";
+import { BIN, lacks } from "../support/machine.ts";
 import { READER, setSecret } from "../support/secrets.ts";
 
 const AWKWARD = 'it\'s "quoted" $HOME `id` \\n é\nsecond-line-of-it\r\n\tthird-line-of-it\n';
 const reader = (secrets, keys) => ({ source: READER, secrets, ...keys });
 const ECHO_ENV = {
-  "env.cjs": `require("node:http").createServer((_, res) => res.end(JSON.stringify(process.env))).listen(process.env.PORT);`,
+  "env.cjs": `require("node:http").createServer(async ({ url }, res) => {
+    const { DAPR_HTTP_PORT, DAPR_API_TOKEN = "" } = process.env;
+    if (url === "/") return res.end(JSON.stringify(process.env));
+    const answer = await fetch("http://127.0.0.1:" + DAPR_HTTP_PORT + url, { headers: { "dapr-api-token": DAPR_API_TOKEN } });
+    res.writeHead(answer.status).end(await answer.text());
+  }).listen(process.env.PORT);`,
 };
 
 let server;
@@ -88,13 +95,16 @@ describe.each(["supervisor", "process"])("on the %s runner", (runner) => {
       .toContainEqual(expect.objectContaining({ message: "late [redacted]" }));
   });
 
-  test("an app finds them among its variables", async () => {
+  test("an app finds them among its variables, and by Dapr's API", async () => {
     await setSecret(server, `app-${runner}`, "KEY", AWKWARD);
     const functions = { web: { entry: "env.cjs", secrets: ["KEY"], runner } };
     const { web } = await server.deploy(appProject(`app-${runner}`, functions, ECHO_ENV));
     const variables = (await get(`${web}/`)).json;
     expect(variables.KEY).toBe(AWKWARD);
     expect(Object.keys(variables).join()).not.toContain("LOAMS_SECRET");
+    expect((await get(`${web}/v1.0/secrets/loams/KEY`)).json).toEqual({ KEY: AWKWARD });
+    expect((await get(`${web}/v1.0/secrets/loams/bulk`)).json).toEqual({ KEY: { KEY: AWKWARD } });
+    expect((await get(`${web}/v1.0/secrets/aws/KEY`)).json.errorCode).toBe("ERR_SECRET_STORE_NOT_FOUND");
   });
 });
 
@@ -104,6 +114,11 @@ test.skipIf(lacks("runsc"))("under gVisor they arrive too, and are in none of it
   await setSecret(confined, "gvisor", "KEY", AWKWARD);
   const { app } = await confined.deploy(project("gvisor", { app: reader(["KEY"]) }));
   expect((await get(`${app}/env/KEY`)).json).toBe(AWKWARD);
+  await setSecret(confined, "gvisor-app", "KEY", AWKWARD);
+  const { web } = await confined.deploy(
+    appProject("gvisor-app", { web: { entry: "env.cjs", secrets: ["KEY"] } }, ECHO_ENV),
+  );
+  expect((await get(`${web}/`)).json.KEY).toBe(AWKWARD);
   expect(filesHolding("ociVersion", TMPDIR)).not.toEqual([]);
   expect(filesHolding("line-of-it", TMPDIR)).toEqual([]);
   await confined.stop();
@@ -165,6 +180,23 @@ describe("the commands", () => {
   ])("set refuses bad input %#", async (input, cause) => {
     const { status, stderr } = await setByCli(input, "KEY", "--project", "typed");
     expect([status, stderr]).toEqual([1, expect.stringContaining(cause)]);
+  });
+
+  test("on a terminal set shows nothing, and takes a paste of several lines whole", async () => {
+    const command = `'${process.execPath}' '${BIN}' secret set KEY --project typed`;
+    const terminal = spawn("script", ["-qec", command, "/dev/null"], {
+      env: { PATH: process.env.PATH, ...server.credentials },
+    });
+    atEnd(() => terminal.kill());
+    let shown = "";
+    terminal.stdout.on("data", (chunk) => {
+      shown += chunk;
+    });
+    await expect.poll(() => shown).toContain("press Enter");
+    terminal.stdin.write("pasted one\rpasted two\r");
+    expect(await once(terminal, "close")).toEqual([0, null]);
+    expect(shown).not.toContain("pasted");
+    expect((await get(`${app}/env/KEY`)).json).toBe("pasted one\npasted two");
   });
 
   test("a viewer lists but can't set, and another org can do neither", async () => {
