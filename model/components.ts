@@ -8,7 +8,7 @@ export const COMPONENT_LIMITS = {
   perOrg: 100,
   /** Topics and input bindings that the shared daprd listens to for one org. Each is a connection. */
   feedsPerOrg: 100,
-  /** As JSON. daprd never finishes reading a resource of over 64 KiB, so this and `keysPerStore` leave room. */
+  /** As JSON. daprd never finishes reading a resource of over 64 KiB, and YAML can double this. */
   metadataBytes: 24 * KIB,
   metadataKeys: 64,
   keysPerStore: 100,

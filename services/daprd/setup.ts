@@ -1,6 +1,5 @@
 /** What an org's admins do to its components. */
 import { randomBytes } from "node:crypto";
-import { isIP } from "node:net";
 import {
   type AddedComponent,
   AllowedKeys,
@@ -10,7 +9,6 @@ import {
   type ComponentKind,
   type ComponentState,
   type ComponentStatus,
-  type Endpoint,
   HTTP_BINDING,
   type Metadata,
   type NewComponent,
@@ -18,32 +16,26 @@ import {
   type OwnDaprd,
   type OwnDaprdFiles,
 } from "../../model/components.ts";
-import { LoamsError, systemCodeOf } from "../../model/errors.ts";
-import { type Destination, destinationOf, unbracketed } from "../../model/host-rules.ts";
+import { LoamsError } from "../../model/errors.ts";
+import { destinationOf } from "../../model/host-rules.ts";
 import type { Environment } from "../../model/names.ts";
-import { invalid, parseAs, unknown } from "../../model/problems.ts";
+import { invalid, parseAs } from "../../model/problems.ts";
 import { AWS_STORE } from "../../model/secrets.ts";
 import { Serial } from "../../model/serial.ts";
 import { OWN } from "../../model/services-protocol.ts";
 import type { StoredComponent } from "../../store/components.ts";
 import type { Store } from "../../store/store.ts";
 import { HttpMetadata } from "../bindings/http-request.ts";
-import type { DoorOptions } from "../door.ts";
-import { isPublic } from "../egress-guard.ts";
+import { type AdmissionParts, admit, endpointOf } from "./admission.ts";
 import type { DaprdClient } from "./client.ts";
-import type { ComponentTypes } from "./component-types.ts";
 import { daprdNameOf } from "./names.ts";
 import { componentYaml, configurationYaml, ownMetadata, subscriptionYaml } from "./resources.ts";
 import type { Roster } from "./roster.ts";
-import { egressRefusalOf, vet } from "./vetting.ts";
 
-interface SetupParts {
+interface SetupParts extends AdmissionParts {
   store: Pick<Store, "components" | "ownDaprds">;
-  hasShared: boolean;
-  types: ComponentTypes;
   roster: Roster;
   client: DaprdClient;
-  egress: Pick<DoorOptions, "policyOf" | "resolverOf">;
   /** What was read from an org's secret stores may no longer hold. */
   onStoresChanged(org: string): void;
 }
@@ -78,7 +70,7 @@ export class ComponentSetup {
       const own = this.#parts.store.ownDaprds.find(org);
       const runs_in = type === HTTP_BINDING ? "loams" : own ? "own" : "shared";
       if (runs_in === "loams") parseAs(HttpMetadata, metadata, "metadata");
-      const endpoints = runs_in === "shared" ? await this.#vet(org, category, type, metadata) : [];
+      const endpoints = runs_in === "shared" ? await admit(this.#parts, org, type, metadata) : [];
 
       const draft = { ...slotOf(org, asked), kind, type, runs_in, keys, endpoints } as const;
       const component = await this.#put(draft, runs_in === "own" ? {} : metadata);
@@ -122,7 +114,7 @@ export class ComponentSetup {
 
   attach(org: string, daprd: NewOwnDaprd): Promise<AttachedDaprd> {
     return this.#changes.run(org, async () => {
-      await this.#endpointOf(org, destinationOf(new URL(daprd.url)));
+      await endpointOf(this.#parts, org, destinationOf(new URL(daprd.url)));
       return this.#parts.store.ownDaprds.attach(org, daprd);
     });
   }
@@ -205,56 +197,6 @@ export class ComponentSetup {
       .every((feed) => loaded.values().some((it) => String(it).startsWith(`${name}-${feed.consumer}`)));
     return loaded.has(name) && isListening ? "ready" : "not loaded";
   }
-
-  async #vet(org: string, category: string, name: string, metadata: Metadata): Promise<Endpoint[]> {
-    const { hasShared, types, egress } = this.#parts;
-    const wayOut = "or run a daprd of the org's own, and name it with `loams daprd attach`";
-    if (!hasShared)
-      throw new LoamsError(
-        "CONFLICT",
-        `This server has no shared daprd. Ask the operator for one, ${wayOut}`,
-      );
-    const type = types.get(name);
-    if (!type) {
-      const known = [HTTP_BINDING, ...types.keys()].filter((it) => it.startsWith(category));
-      const cause = unknown(
-        "type",
-        name.slice(category.length),
-        known.map((it) => it.slice(category.length)),
-      );
-      throw new LoamsError(
-        "VALIDATION_ERROR",
-        `type: ${cause}\nFor ${name}, ask the operator to allow it, ${wayOut}`,
-      );
-    }
-    const endpoints = await Promise.all(vet(type, metadata).map((it) => this.#endpointOf(org, it)));
-    const domain = type.domain && { host: `*.${type.domain}`, port: 443, isPrivate: false };
-    return domain ? [...endpoints, allowed(egress, org, domain)] : endpoints;
-  }
-
-  /** A name is looked up only if the policy allows it at all. */
-  async #endpointOf(org: string, { host, port }: Destination): Promise<Endpoint> {
-    const { egress } = this.#parts;
-    allowed(egress, org, { host, port, isPrivate: false });
-    const address = unbracketed(host);
-    const found = isIP(address)
-      ? [{ address }]
-      : await egress
-          .resolverOf(org)(host)
-          .catch((error) => {
-            throw new LoamsError(
-              "VALIDATION_ERROR",
-              `${host} could not be looked up (${systemCodeOf(error)})`,
-            );
-          });
-    return allowed(egress, org, { host, port, isPrivate: !found.every((it) => isPublic(it.address)) });
-  }
-}
-
-function allowed({ policyOf }: SetupParts["egress"], org: string, endpoint: Endpoint): Endpoint {
-  const refusal = egressRefusalOf(policyOf(org), endpoint);
-  if (refusal) throw new LoamsError("FORBIDDEN", refusal);
-  return endpoint;
 }
 
 function slotOf(

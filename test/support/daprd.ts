@@ -126,7 +126,9 @@ export async function mosquitto() {
   return {
     host: `127.0.0.1:${port}`,
     says: running.says,
-    send: (topic, message) => client("mosquitto_pub", "-t", topic, "-m", message),
+    output: running.output,
+    send: (topic, message) =>
+      client("mosquitto_pub", "-t", topic, "-f", join(scratch({ message }), "message")),
     retainedOn: async (topic) =>
       (await client("mosquitto_sub", "-t", topic, "-C", "1", "-W", "20")).stdout.trimEnd(),
   };

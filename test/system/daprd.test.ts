@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
+import { MIB } from "../../model/limits.ts";
 import { scratch, write } from "../support/cleanup.ts";
 import { DAPR_PROXY, daprd, mosquitto, nats, RELAY, vault } from "../support/daprd.ts";
 import { freePort, get } from "../support/http.ts";
@@ -299,6 +300,16 @@ describe.skipIf(lacks("bubblewrap", "daprd", "vault", "nats-server", "mosquitto"
           { topic: "ticks", loamspublisher: "binding:clock" },
         ])
           await expect.poll(() => gotBy("home")).toContainEqual(expect.objectContaining(expected));
+      });
+
+      test("a message too large to store is dropped with a note, and does not come back", async () => {
+        const acks = () => mqtt.output.stderr.match(/Received PUBACK from loams/g).length;
+        await expect.poll(acks).toBe(2);
+        await mqtt.send("alarms", "x".repeat(6 * MIB));
+        await expect.poll(acks).toBe(3);
+        await expect
+          .poll(async () => (await server.logs("home")).map((it) => it.message))
+          .toContainEqual(expect.stringMatching(/^A message from things was dropped.*over the limit/));
       });
 
       test("a call's mistakes are named", async () => {
