@@ -121,7 +121,11 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
       secretRoutes(secrets),
       bindingRoutes(daprd.bindings),
       daprRoutes(configuration),
-      grpcRoutes({ state, secrets, configuration, invocation, gateway, events: eventing.events }),
+      grpcRoutes({
+        ...{ state, secrets, configuration, invocation, gateway },
+        events: eventing.events,
+        bindings: daprd.bindings,
+      }),
       eventRoutes(eventing.events),
       invocationRoutes(invocation),
     ],

@@ -1,7 +1,10 @@
+import { z } from "zod";
 import { DaprError } from "../dapr/errors.ts";
 
 /** Dapr's HTTP API carries metadata in headers and query parameters that start with this. */
 export const METADATA_PREFIX = "metadata.";
+
+export const BindingOperation = z.string().min(1).max(128);
 
 export interface BindingRequest {
   operation: string;

@@ -5,10 +5,10 @@ import { countedAs, type ServiceRoutes, type ServicesEnv } from "../context.ts";
 import { refusalOf } from "../dapr/errors.ts";
 import { EXCHANGE_BYTES } from "../exchange.ts";
 import type { Bindings } from "./bindings.ts";
-import { BindingFailure, METADATA_PREFIX } from "./protocol.ts";
+import { BindingFailure, BindingOperation, METADATA_PREFIX } from "./protocol.ts";
 
 const Call = z.object({
-  operation: z.string().min(1).max(128),
+  operation: BindingOperation,
   data: z.unknown().optional(),
   metadata: z.record(z.string(), z.string()).nullish(),
 });

@@ -180,6 +180,7 @@ describe("over gRPC", () => {
       "PublishEvent",
       { data: Buffer.alloc(5 << 20) },
     ],
+    ["no operation of a binding", "INVALID_ARGUMENT", /The operation/, "InvokeBinding", { name: "crm" }],
     ["no HTTP verb", "INVALID_ARGUMENT", /needs an HTTP verb/, "InvokeService", invocation("x", "NONE")],
     [
       "a content type of two lines",

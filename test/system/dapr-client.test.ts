@@ -1,7 +1,8 @@
 /** The official client and server, unchanged, in sandboxes. */
+import { text } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
 import { appProject } from "../support/apps.ts";
-import { get } from "../support/http.ts";
+import { get, upstream } from "../support/http.ts";
 import { serve } from "../support/loams.ts";
 import { lacks } from "../support/machine.ts";
 import { setSecret } from "../support/secrets.ts";
@@ -26,9 +27,24 @@ describe.skipIf(lacks("apps"))("@dapr/dapr", () => {
     server = await serve();
     await setSecret(server, "shop", "MODEL_KEY", "key-of-the-model");
     await setSecret(server, "shop", "UNDECLARED", "key-of-another");
+    const crm = await upstream(async (request, response) => {
+      const { method, url } = request;
+      response
+        .writeHead(url === "/gone" ? 410 : 200)
+        .end(JSON.stringify({ method, url, body: await text(request) }));
+    });
+    await server.api("PATCH", "/v1/orgs/default", { policy: { egress: [crm] } });
+    const binding = { kind: "binding", type: "http", name: "crm", metadata: { url: `http://${crm}` } };
+    await server.api("POST", "/v1/components", binding);
     const app = { entry: "dapr-app.js", subscriptions: [{ topic: "orders", backoff_ms: 10 }] };
     const functions = {
-      web: { ...app, vars: { SPEAKS: "HTTP", COLOUR: "green" }, secrets: ["MODEL_KEY"] },
+      web: {
+        ...app,
+        vars: { SPEAKS: "HTTP", COLOUR: "green" },
+        secrets: ["MODEL_KEY"],
+        bindings: ["crm"],
+        network: { allow: [crm] },
+      },
       rpc: { ...app, vars: { SPEAKS: "GRPC" }, protocol: "dapr-grpc", public: false },
       mirror: { contract: "fetch", entry: "mirror.js" },
     };
@@ -107,6 +123,13 @@ describe.skipIf(lacks("apps"))("@dapr/dapr", () => {
         /not in the function's `secrets`/,
       );
       await expect(run("secret", "get", "vault", "MODEL_KEY")).rejects.toThrow(/ERR_SECRET_STORE_NOT_FOUND/);
+    });
+
+    test("sends through an HTTP binding that it declares", async () => {
+      const send = (name, path) => run("binding", "send", name, "post", { name: "Ada" }, { path });
+      expect(await send("crm", "/leads")).toEqual({ method: "POST", url: "/leads", body: '{"name":"Ada"}' });
+      await expect(send("crm", "/gone")).rejects.toThrow(/ERR_INVOKE_OUTPUT_BINDING.*410/);
+      await expect(send("mail", "/")).rejects.toThrow(/not in the function's `bindings`/);
     });
 
     test.each(["web", "rpc"])("invokes the DaprServer %s", async (app) => {

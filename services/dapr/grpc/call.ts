@@ -4,7 +4,7 @@ import type { Writable } from "node:stream";
 import type { DescMessage, DescMethod, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { LoamsError } from "../../../model/errors.ts";
 import { GRPC_TYPE } from "../../../model/grpc.ts";
-import type { HeaderLines } from "../../../model/headers.ts";
+import { type HeaderLines, pairsOf } from "../../../model/headers.ts";
 import type { ServiceContext } from "../../context.ts";
 import type { Caller } from "../../identity/caller.ts";
 import { frameOf, messageIn, readFrame, timeoutMsOf } from "./frames.ts";
@@ -48,6 +48,11 @@ export function unary<In extends DescMessage, Out extends DescMessage>(
   return streaming(rpc, async function* (request, call) {
     yield await handle(request, call);
   });
+}
+
+export function addToHead({ c, signal }: Call, lines: HeaderLines): void {
+  signal.throwIfAborted();
+  for (const [name, value] of pairsOf(lines)) c.env.outgoing.appendHeader(name, value);
 }
 
 /** A deadline ends the call, but what it has asked of a store is still done. */

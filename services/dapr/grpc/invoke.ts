@@ -8,7 +8,7 @@ import type { Gateway } from "../../../model/internal-call.ts";
 import { LIMITS } from "../../../model/limits.ts";
 import { PARENT_HEADER } from "../../../model/services-protocol.ts";
 import type { Invocation } from "../../invocation/invocation.ts";
-import { type Call, type Method, unary } from "./call.ts";
+import { addToHead, type Call, type Method, unary } from "./call.ts";
 import { callBack, type Way } from "./callback.ts";
 import { AppCallback, Dapr, type InvokeRequest, type InvokeResponseSchema } from "./generated/dapr_pb.ts";
 import { GrpcError } from "./status.ts";
@@ -76,9 +76,4 @@ async function toHttp(
   if (status < 300) return { data: { value }, contentType: headerValue(headers, "content-type") };
   const text = `The function answered ${status}: ${value.toString("utf8", 0, MOST_QUOTED_BYTES)}`;
   throw new GrpcError("UPSTREAM_ERROR", statusLines(grpcFailureOf(status), text));
-}
-
-function addToHead({ c, signal }: Call, lines: HeaderLines): void {
-  signal.throwIfAborted();
-  for (const [name, value] of pairsOf(lines)) c.env.outgoing.appendHeader(name, value);
 }

@@ -1,10 +1,13 @@
 /** Dapr's gRPC methods, each a thin front of a service. This and protobuf load with the first call. */
+
+import type { Bindings } from "../../bindings/bindings.ts";
 import type { ServiceContext } from "../../context.ts";
 import type { Events } from "../../events/events.ts";
 import type { Secrets } from "../../secrets/secrets.ts";
 import type { State } from "../../state/state.ts";
 import type { Configuration } from "../configuration.ts";
 import { metadataOf } from "../metadata.ts";
+import { bindingMethod } from "./bindings.ts";
 import { type Method, serveCall, streaming, unary } from "./call.ts";
 import { Dapr } from "./generated/dapr_pb.ts";
 import { type InvokeParts, invokeMethod } from "./invoke.ts";
@@ -14,6 +17,7 @@ export interface DaprServices extends InvokeParts {
   state: State;
   events: Events;
   secrets: Secrets;
+  bindings: Bindings;
   configuration: Configuration;
 }
 
@@ -26,6 +30,7 @@ export function serverOf(services: DaprServices): Map<string, (c: ServiceContext
     state: stateMethods(services.state),
     publish: publishMethods(services.events),
     secrets: secretMethods(services.secrets),
+    bindings: [bindingMethod(services.bindings)],
     configuration: configurationMethods(services.configuration),
     metadata: [unary(rpc.getMetadata, async (_, { caller }) => metadataOf(caller.revision))],
   };
