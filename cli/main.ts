@@ -57,6 +57,7 @@ function withPolicy(command: Command): Command {
     .option("--rate <calls>", "calls a second")
     .option("--memory-mb <mb>", "the highest memory_mb that a function may ask for")
     .option("--storage-mb <mb>", "the size of all its artifacts")
+    .option("--data-mb <mb>", "the size of all that its functions store: KV, buckets, state and events")
     .option(
       "--egress <rules>",
       'where functions may connect, with commas: "*" is any public host, "" is none',

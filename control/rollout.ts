@@ -130,10 +130,12 @@ export class Rollout {
     const { org, name } = project;
     return this.#change(project, async () => {
       const revisions = revisionsIn(org, await store.deployments.list(name));
-      await this.#switching.run("", async () => {
-        await store.projects.delete(name);
-        sites.delete(name);
-      });
+      await store.entries.clear(project, () =>
+        this.#switching.run("", async () => {
+          await store.projects.delete(name);
+          sites.delete(name);
+        }),
+      );
       provisioner.undeploy([...revisions.values()]);
       await store.logs.delete(project);
       await this.collectArtifacts(org);

@@ -62,3 +62,6 @@ export const Token = z.object({
   revoked_at: z.string().nullable(),
 });
 export type Token = z.infer<typeof Token>;
+
+export const ListedOrg = Org.extend({ data_bytes: z.number().describe("What it uses of its data_mb") });
+export type ListedOrg = z.infer<typeof ListedOrg>;

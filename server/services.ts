@@ -37,6 +37,7 @@ import { authorizerOf, type Identity, startIdentity } from "./identity.ts";
 import { outsideStores } from "./secrets.ts";
 import type { ServiceMetrics } from "./service-metrics.ts";
 import { atDoor, serviceServer } from "./service-server.ts";
+import { wireStores } from "./stores.ts";
 
 interface ServicesParts {
   config: Config;
@@ -107,16 +108,20 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     onRead: (placement, isHit) => metrics.addSecretRead(placement, isHit),
   });
 
-  const caches: { forget(org: string): void }[] = [secrets];
+  const stores = wireStores(store, guard, logger);
+
+  const caches: { forget(org: string): void }[] = [stores, secrets];
   const onCall = metrics.addCall.bind(metrics);
   const app = servicesApp({
     ...{ guard, logger },
     openRoutes: [
+      stores.refusals,
       healthRoutes(),
       postRoute({ store, events: eventing.events, onCall }),
       daprd.routesInto(eventing.events),
     ],
     routes: [
+      ...stores.routes,
       stateRoutes(state),
       secretRoutes(secrets),
       bindingRoutes(daprd.bindings),

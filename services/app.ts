@@ -1,5 +1,6 @@
 /** The way of every call to a service, from any runner: identify, admit, serve, count. */
 import { Hono } from "hono";
+import { getPath } from "hono/utils/url";
 import { LoamsError } from "../model/errors.ts";
 import { FairShare } from "../model/fair-share.ts";
 import { LIMITS } from "../model/limits.ts";
@@ -11,6 +12,7 @@ import type { ServiceContext, ServiceRoutes, ServicesEnv } from "./context.ts";
 import { refusalOf } from "./dapr/errors.ts";
 import { failCall, isGrpc, unimplemented } from "./dapr/grpc/status.ts";
 import type { Guard } from "./identity/guard.ts";
+import { storePathOf } from "./stores/path.ts";
 
 interface AppParts {
   /** Those that take no sandbox's credential, and check any other themselves. */
@@ -22,7 +24,9 @@ interface AppParts {
 }
 
 export function servicesApp({ openRoutes, routes, guard, onCall, logger }: AppParts): ServiceRoutes {
-  const app = new Hono<ServicesEnv>();
+  const app = new Hono<ServicesEnv>({
+    getPath: (request, options) => storePathOf(options?.env) ?? getPath(request),
+  });
   const rates = new Map<string, TokenBucket>();
   const bodyMemory = new FairShare(LIMITS.serviceBodiesBytes);
 

@@ -16,8 +16,7 @@ export async function readWhole(
   for await (const chunk of stream.iterator({ destroyOnReturn: false })) {
     bytes += chunk.length;
     if (bytes > mostBytes) throw tooLarge(subject, mostBytes);
-    if (!take(chunk.length))
-      throw new LoamsError("RATE_LIMITED", "The org has all the bodies that this node can hold for it");
+    if (!take(chunk.length)) throw noRoom();
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
@@ -26,6 +25,8 @@ export async function readWhole(
 /** Bodies that are read whole, and counted in their org's share of some memory until they are released together. */
 export interface Hold {
   read(stream: Readable, mostBytes: number, subject?: string): Promise<Buffer>;
+  /** For what is held but not read here. It throws if there is no room. */
+  reserve(bytes: number): void;
   release(): void;
 }
 
@@ -40,6 +41,9 @@ export function holdFor(memory: FairShare, org: string): Hold {
   };
   return {
     read: (stream, mostBytes, subject) => readWhole(stream, mostBytes, take, subject),
+    reserve(bytes) {
+      if (!take(bytes)) throw noRoom();
+    },
     release() {
       isReleased = true;
       memory.give(org, heldBytes);
@@ -67,4 +71,8 @@ export function heldBody(
 export function tooLarge(subject: string, mostBytes: number): LoamsError {
   const limit = mostBytes >= MIB ? `${mostBytes / MIB} MiB` : `${mostBytes / KIB} KiB`;
   return new LoamsError("PAYLOAD_TOO_LARGE", `${subject} is over the limit of ${limit}`);
+}
+
+function noRoom(): LoamsError {
+  return new LoamsError("RATE_LIMITED", "The org has all the bodies that this node can hold for it");
 }

@@ -1,4 +1,4 @@
-/** A backup is gzipped JSON lines: a head, each table's rows, each artifact, and an end mark. */
+/** A backup is gzipped JSON lines: a head, each table's rows, each artifact, each blob in chunks, and an end mark. */
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
@@ -9,6 +9,7 @@ import { LoamsError, messageOf } from "../model/errors.ts";
 import { Name } from "../model/names.ts";
 import { parseJsonAs } from "../model/problems.ts";
 import { artifactKey } from "./artifacts.ts";
+import { BLOBS_PREFIX, blobKey } from "./blobs.ts";
 import { LATEST_MIGRATION, migrate } from "./database.ts";
 import type { Objects } from "./objects.ts";
 import type { Database } from "./tables.ts";
@@ -35,6 +36,8 @@ const TABLES = [
   "publish_keys",
   "data_keys",
   "secrets",
+  "entries",
+  "blobs",
   "logs",
 ] as const;
 
@@ -46,12 +49,14 @@ const Line = z.union([
     row: z.record(z.string(), z.union([z.string(), z.number(), z.null(), Bytes])),
   }),
   z.object({ artifact: z.object({ org: Name, digest: z.string() }), base64: z.string() }),
+  z.object({ blob: z.uuid(), size: z.int() }),
   z.object({ end: z.literal(true) }),
 ]);
 
 /** The lines, before compression. Rows are read a page at a time, as fast as the lines are taken. */
 export async function* backupLines(moment: Database, objects: Objects): AsyncGenerator<string> {
-  const line = (value: z.input<typeof Head | typeof Line>): string => `${JSON.stringify(value)}\n`;
+  const line = (value: z.input<typeof Head | typeof Line | typeof Bytes>): string =>
+    `${JSON.stringify(value)}\n`;
   yield line({ loams_backup: 1, migration: LATEST_MIGRATION });
   for (const table of TABLES) {
     for await (const row of moment.selectFrom(table).selectAll().stream()) {
@@ -64,6 +69,14 @@ export async function* backupLines(moment: Database, objects: Objects): AsyncGen
   }
   for await (const artifact of moment.selectFrom("artifacts").select(["org", "digest"]).stream())
     yield line({ artifact, base64: base64Of(await objects.get(artifactKey(artifact))) });
+  // The others are loose, and a restored server refunds them as it starts.
+  const kept = moment.selectFrom("blobs").where("entry", "is not", null).where("project", "is not", null);
+  for await (const { id, size } of kept.select(["id", "size"]).stream()) {
+    yield line({ blob: id, size });
+    if (size === 0) continue;
+    for await (const chunk of objects.read(blobKey(id), { start: 0, length: size }))
+      yield line({ base64: base64Of(chunk) });
+  }
   yield line({ end: true });
 }
 
@@ -101,6 +114,13 @@ export async function restore(
       throw new LoamsError("VALIDATION_ERROR", `${name} is not a whole Loams backup: ${messageOf(error)}`);
     }
   };
+  async function* chunksOf(size: number): AsyncGenerator<Uint8Array> {
+    for (let left = size; left > 0; ) {
+      const chunk = await next(Bytes);
+      left -= chunk.length;
+      yield chunk;
+    }
+  }
 
   const { migration } = await next(Head);
   const isNew = (await database.introspection.getTables()).length === 0;
@@ -108,13 +128,15 @@ export async function restore(
     throw new LoamsError("CONFLICT", "The data folder already holds an installation; restore into a new one");
   }
   await migrate(database, migration);
-  await database.transaction().execute(async (transaction) => {
+  const filled = database.transaction().execute(async (transaction) => {
     for (let line = await next(Line); !("end" in line); line = await next(Line)) {
       if ("table" in line) {
         const columns = sql.join(Object.keys(line.row).map((column) => sql.id(column)));
         await sql`insert into ${sql.id(line.table)} (${columns}) values (${sql.join(Object.values(line.row))})`.execute(
           transaction,
         );
+      } else if ("blob" in line) {
+        await objects.put(blobKey(line.blob), chunksOf(line.size));
       } else {
         const bytes = Buffer.from(line.base64, "base64");
         if (sha256(bytes) !== line.artifact.digest)
@@ -122,6 +144,10 @@ export async function restore(
         await objects.put(artifactKey(line.artifact), bytes);
       }
     }
+  });
+  await filled.catch(async (error: unknown) => {
+    for (const key of await objects.list(BLOBS_PREFIX)) await objects.delete(key);
+    throw error;
   });
   await migrate(database);
 }

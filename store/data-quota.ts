@@ -10,6 +10,13 @@ export const ENTRY_BYTES = 128;
 /** To be called in the transaction that stores the bytes. Throws if they would pass the quota. */
 export async function charge(transaction: Database, org: Org, project: string, bytes: number): Promise<void> {
   if (bytes <= 0) return refund(transaction, project, -bytes);
+  // A call outlives its project, whose name another org may have taken since.
+  const owned = transaction
+    .selectFrom("projects")
+    .select("name")
+    .where("name", "=", project)
+    .where("org", "=", org.name);
+  if (!(await owned.executeTakeFirst())) throw projectIsGone();
   if ((await bytesStoredBy(transaction, org.name)) + bytes > org.policy.data_mb * MIB) {
     const remedy = "delete some, or ask the operator for more";
     throw new LoamsError("FORBIDDEN", `The org's data would pass its ${org.policy.data_mb} MB; ${remedy}`);
@@ -40,4 +47,8 @@ export async function bytesStoredBy(database: Database, org: string): Promise<nu
     .where("org", "=", org)
     .executeTakeFirstOrThrow();
   return Number(bytes);
+}
+
+export function projectIsGone(): LoamsError {
+  return new LoamsError("FORBIDDEN", "The function's project has been deleted");
 }

@@ -5,6 +5,7 @@ import * as addAwsAndBurst from "./migrations/0002-add-aws-and-burst.ts";
 import * as addState from "./migrations/0003-add-state.ts";
 import * as addSecrets from "./migrations/0004-add-secrets.ts";
 import * as addIdentity from "./migrations/0005-add-identity.ts";
+import * as addStorage from "./migrations/0006-add-storage.ts";
 import * as addEvents from "./migrations/0007-add-events.ts";
 import * as addComponents from "./migrations/0008-add-components.ts";
 
@@ -14,6 +15,7 @@ export const MIGRATIONS: Record<string, Migration> = {
   "0003-add-state": addState,
   "0004-add-secrets": addSecrets,
   "0005-add-identity": addIdentity,
+  "0006-add-storage": addStorage,
   "0007-add-events": addEvents,
   "0008-add-components": addComponents,
 };

@@ -6,21 +6,25 @@ import type { Span } from "../model/static-site.ts";
 
 /** Objects by key. Keys are made by the server, of names and digests joined with `/`. */
 export interface Objects {
-  /** Durable when it resolves. A reader sees the object whole or not at all. */
-  put(key: string, bytes: Uint8Array): Promise<void>;
+  /** Durable when it resolves. A reader sees the object whole or not at all, and a stream that throws leaves none. */
+  put(key: string, bytes: Uint8Array | AsyncIterable<Uint8Array>): Promise<void>;
   get(key: string): Promise<Uint8Array>;
   /** Exactly the bytes of a span that is not empty, as fast as they are taken. It throws if the object lacks any. */
-  read(key: string, span: Span, signal: AbortSignal): AsyncIterable<Uint8Array>;
+  read(key: string, span: Span, signal?: AbortSignal): AsyncIterable<Uint8Array>;
   delete(key: string): Promise<void>;
   list(prefix: string): Promise<string[]>;
+  /** Removes what a crash left of a `put`. Only for a time when nothing is being put. */
+  removeUnfinished(): Promise<void>;
 }
+
+const UNFINISHED = "unfinished";
 
 export function objectsInFolder(root: string): Objects {
   return {
     async put(key, bytes) {
       const path = join(root, key);
-      const partial = `${path}.${randomUUID()}`;
-      await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+      const partial = join(root, UNFINISHED, randomUUID());
+      for (const file of [path, partial]) await mkdir(dirname(file), { recursive: true, mode: 0o700 });
       try {
         await writeFile(partial, bytes, { flush: true });
         await rename(partial, path);
@@ -32,12 +36,13 @@ export function objectsInFolder(root: string): Objects {
     },
     get: (key) => readFile(join(root, key)),
     async *read(key, { start, length }, signal) {
-      signal.throwIfAborted();
+      signal?.throwIfAborted();
       const stream = createReadStream(join(root, key), { start, end: start + length - 1, signal });
       yield* stream;
       if (stream.bytesRead < length) throw new Error(`The object ${key} ends before byte ${start + length}`);
     },
     delete: (key) => rm(join(root, key), { force: true }),
+    removeUnfinished: () => rm(join(root, UNFINISHED), { recursive: true, force: true }),
     async list(prefix) {
       await mkdir(join(root, prefix), { recursive: true, mode: 0o700 });
       const entries = await readdir(join(root, prefix), { recursive: true, withFileTypes: true });

@@ -4,10 +4,13 @@ import type { Logger } from "../model/log.ts";
 import { Artifacts } from "./artifacts.ts";
 import { AwsAccounts } from "./aws-accounts.ts";
 import { backupLines, restore } from "./backup.ts";
+import { Blobs } from "./blobs.ts";
 import { BurstSpending } from "./burst-spending.ts";
 import { Components } from "./components.ts";
+import { bytesStoredBy } from "./data-quota.ts";
 import { migrate, openDatabase, openMoment } from "./database.ts";
 import { Deployments } from "./deployments.ts";
+import { Entries } from "./entries.ts";
 import { DeadLetters } from "./events/dead-letters.ts";
 import { PublishKeys } from "./events/publish-keys.ts";
 import { EventQueue } from "./events/queue.ts";
@@ -41,6 +44,9 @@ export interface Store {
   components: Components;
   ownDaprds: OwnDaprds;
   sweeper: Sweeper;
+  entries: Entries;
+  /** What an org's functions have stored, as its `data_mb` counts it. */
+  dataBytesOf(org: string): Promise<number>;
   state: StateStore;
   eventQueue: EventQueue;
   deadLetters: DeadLetters;
@@ -73,6 +79,11 @@ export async function openStore(
     }
     await artifacts.removeStrays();
     const sweeper = new Sweeper(logger);
+    const blobs = new Blobs(database, objects, logger);
+    await objects.removeUnfinished();
+    await blobs.removeLoose();
+    const entries = new Entries(database, blobs);
+    sweeper.add((now) => entries.sweep(now));
     const eventQueue = new EventQueue(database);
     sweeper.add((now) => eventQueue.sweep(now));
     return {
@@ -90,13 +101,15 @@ export async function openStore(
       components: await Components.load(database, sealer),
       ownDaprds: await OwnDaprds.load(database, sealer),
       sweeper,
+      entries,
+      dataBytesOf: (org) => bytesStoredBy(database, org),
       state: new StateStore(database),
       eventQueue,
       deadLetters: new DeadLetters(database),
       publishKeys: await PublishKeys.load(database),
       async *backupLines() {
         await flush();
-        yield* artifacts.heldFor(linesOfNow());
+        yield* artifacts.heldFor(blobs.heldFor(linesOfNow()));
       },
       async close() {
         await sweeper.close();

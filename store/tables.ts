@@ -68,6 +68,33 @@ export interface Tables extends EventTables {
     stamp: string;
     updated_at: string;
   };
+  /** KV values, objects and unfinished multipart uploads. */
+  entries: {
+    project: string;
+    org: string;
+    environment: Environment;
+    kind: "kv" | "object" | "upload";
+    store: string;
+    /** In UTF-8, so that every database orders keys alike and takes any character. */
+    key: Uint8Array;
+    id: string;
+    size: number;
+    /** What the row was charged. Its blobs are charged apart. */
+    bytes: number;
+    expires_at: string | null;
+    details: string;
+    /** Unless it is in blobs. */
+    value: Uint8Array | null;
+  };
+  /** While one is being written, it has no entry and its size is what has been reserved. */
+  blobs: {
+    id: string;
+    project: string | null;
+    entry: string | null;
+    position: number;
+    size: number;
+    etag: string;
+  };
   logs: {
     id: Generated<number>;
     org: string;

@@ -1,6 +1,8 @@
 import type { Grants } from "../../model/grants.ts";
 import type { Ask } from "./ask.ts";
 import { addServices } from "./services.ts";
+import { Bucket } from "./stores/bucket.ts";
+import { KvNamespace } from "./stores/kv.ts";
 
 export interface Declared extends Pick<Grants, "kv" | "buckets"> {
   /** With the values of the secrets. */
@@ -8,6 +10,10 @@ export interface Declared extends Pick<Grants, "kv" | "buckets"> {
 }
 
 /** A function's `env` wherever it runs on Node. */
-export function envOf({ vars }: Declared, ask: Ask): Record<string, unknown> {
-  return addServices({ ...vars }, ask);
+export function envOf({ vars, kv = [], buckets = [] }: Declared, ask: Ask): Record<string, unknown> {
+  const stores = [
+    ...kv.map((name) => [name, new KvNamespace(ask, name)]),
+    ...buckets.map((name) => [name, new Bucket(ask, name)]),
+  ];
+  return addServices({ ...vars, ...Object.fromEntries(stores) }, ask);
 }

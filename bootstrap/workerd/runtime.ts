@@ -6,6 +6,7 @@ import { addServices } from "../env/services.ts";
 import { type ExecutionContext, handlerOf, invoke, lendWaitUntil } from "../invoke.ts";
 import { watchFetch } from "../outbound.ts";
 import { watchTimers } from "../timers.ts";
+import { watchStores } from "./stores.ts";
 
 /** workerd takes the call header off a request and gives its JSON as `cf`. */
 type IncomingRequest = Request & { cf?: { invocationId?: string } };
@@ -23,6 +24,7 @@ addServices(
 );
 captureConsole();
 watchTimers();
+watchStores(env);
 watchFetch(keepAsFetched);
 watchEncodeBody();
 lendWaitUntil();

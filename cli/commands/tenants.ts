@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { CreatedToken } from "../../model/api.ts";
-import { Org, OrgPolicy, Token } from "../../model/org.ts";
+import { MIB } from "../../model/limits.ts";
+import { ListedOrg, Org, OrgPolicy, Token } from "../../model/org.ts";
 import { parseAs } from "../../model/problems.ts";
 import { Client } from "../client.ts";
 import { snakeCased } from "../settings.ts";
@@ -26,7 +27,7 @@ export async function updateOrg(name: string, options: Reporting, suspended?: bo
 }
 
 export async function listOrgs(options: Reporting): Promise<void> {
-  report(options, await new Client().call(z.array(Org), "GET", ["orgs"]), orgTable);
+  report(options, await new Client().call(z.array(ListedOrg), "GET", ["orgs"]), orgTable);
 }
 
 export async function createToken(options: InOrg & { role: string; label?: string }): Promise<void> {
@@ -62,7 +63,7 @@ function policyOf(options: object): object {
   return Object.fromEntries(entries);
 }
 
-function orgTable(orgs: Org[]): string {
+function orgTable(orgs: (Org & Partial<ListedOrg>)[]): string {
   return table(
     [
       "ORG",
@@ -71,15 +72,17 @@ function orgTable(orgs: Org[]): string {
       "RATE",
       "MEMORY MB",
       "STORAGE MB",
+      "DATA MB",
       "BURST CALLS",
       "BURST GB-S",
       "EGRESS",
       "HOSTS",
     ],
-    orgs.map(({ name, suspended, policy }) => [
+    orgs.map(({ name, suspended, policy, data_bytes: used }) => [
       name,
       suspended ? "suspended" : "active",
       ...[policy.concurrency, policy.rate, policy.memory_mb, policy.storage_mb],
+      used === undefined ? policy.data_mb : `${Math.ceil(used / MIB)}/${policy.data_mb}`,
       ...[policy.burst_concurrency, policy.burst_gb_seconds],
       ...[policy.egress, policy.hosts].map((list) => list.join(",") || "-"),
     ]),

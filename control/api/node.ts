@@ -1,3 +1,5 @@
+import { pipeline } from "node:stream";
+import { createGzip } from "node:zlib";
 import { z } from "zod";
 import { NodeStatus } from "../../model/api.ts";
 import { gives, needs, OR_AN_ERROR } from "./describe.ts";
@@ -25,8 +27,9 @@ export function nodeRoutes(api: Api, { store, status, metrics }: ApiParts): void
       responses: { 200: { description: "Success", content: { "application/gzip": BYTES } }, ...OR_AN_ERROR },
     },
     (c) => {
-      const bytes = ReadableStream.from(store.backupLines()).pipeThrough(new TextEncoderStream());
-      return c.body(bytes.pipeThrough(new CompressionStream("gzip")), 200, {
+      // A CompressionStream would take in thousands of lines before it pushed back.
+      const bytes = pipeline(store.backupLines(), createGzip(), () => {});
+      return c.body(ReadableStream.from(bytes), 200, {
         "content-type": "application/gzip",
       });
     },

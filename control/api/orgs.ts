@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { LoamsError, messageOf } from "../../model/errors.ts";
 import { Name } from "../../model/names.ts";
-import { Org, OrgPolicy, OWN_POLICY_KEYS } from "../../model/org.ts";
+import { ListedOrg, Org, OrgPolicy, OWN_POLICY_KEYS } from "../../model/org.ts";
 import { table } from "../../model/problems.ts";
 import { requireRole, sees, visibleOrg } from "./access.ts";
 import { gives, needs, OR_AN_ERROR, OrgParam, takes } from "./describe.ts";
@@ -15,13 +15,13 @@ export function orgRoutes(api: Api, { store, rollout, applyOrg }: ApiParts): voi
       method: "get",
       path: "/v1/orgs",
       ...needs("viewer", "List the orgs that the token can see"),
-      responses: { 200: gives(z.array(Org)), ...OR_AN_ERROR },
+      responses: { 200: gives(z.array(ListedOrg)), ...OR_AN_ERROR },
     },
-    (c) =>
-      c.json(
-        store.orgs.list().filter((org) => sees(c.var.token, org.name)),
-        200,
-      ),
+    async (c) => {
+      const orgs = store.orgs.list().filter((org) => sees(c.var.token, org.name));
+      const listed = orgs.map(async (org) => ({ ...org, data_bytes: await store.dataBytesOf(org.name) }));
+      return c.json(await Promise.all(listed), 200);
+    },
   );
 
   api.openapi(

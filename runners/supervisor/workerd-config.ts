@@ -1,4 +1,5 @@
 import { BUNDLE } from "../../model/artifact.ts";
+import type { Grants } from "../../model/grants.ts";
 import {
   BOOTSTRAP,
   CALL_HEADER,
@@ -7,12 +8,13 @@ import {
   SECRET_ENV_PREFIX,
 } from "../../model/instance-protocol.ts";
 import type { Revision } from "../../model/revision.ts";
+import { STORE_HEADER, STORE_PATHS } from "../../model/stores.ts";
 import type { Code } from "../resident/engine.ts";
 import { heapFlags } from "../resident/room.ts";
 
 /** workerd's configuration for one revision, in Cap'n Proto's text form. */
 export function workerdConfig(
-  { vars, secrets = [], limits }: Pick<Revision, "vars" | "secrets" | "limits">,
+  { vars, limits, secrets = [], kv = [], buckets = [] }: Pick<Revision, "vars" | "limits" | keyof Grants>,
   code: Pick<Code, "index" | "fileNames">,
 ): string {
   const module = (kind: string, name: string): string =>
@@ -29,6 +31,16 @@ export function workerdConfig(
   for (const name of secrets)
     bindings.push(`(name = ${text(name)}, fromEnvironment = ${text(SECRET_ENV_PREFIX + name)})`);
   bindings.push('(name = "LOAMS", service = "services")');
+  const stores = [
+    ...kv.map((name) => ({ name, kind: "kvNamespace", path: `${STORE_PATHS.kv}/${name}` })),
+    ...buckets.map((name) => ({ name, kind: "r2Bucket", path: `${STORE_PATHS.buckets}/${name}` })),
+  ];
+  bindings.push(...stores.map(({ name, kind, path }) => `(name = ${text(name)}, ${kind} = ${text(path)})`));
+  const toServices = (name: string, http = ""): string =>
+    `(name = ${text(name)}, external = (address = ${text(`unix:${INSTANCE_PATHS.services}`)}, http = (${http})))`;
+  const services = stores.map(({ path }) =>
+    toServices(path, `injectRequestHeaders = [(name = ${text(STORE_HEADER)}, value = ${text(path)})]`),
+  );
   const scheme = `forwardedProtoHeader = ${text(SCHEME_HEADER)}`;
 
   // Unless `internet` is defined, workerd makes its own, and exits for want of CA certificates.
@@ -42,7 +54,7 @@ const config :Workerd.Config = (
       globalOutbound = "door"
     )),
     (name = "door", external = (address = ${text(`unix:${INSTANCE_PATHS.door}`)}, http = (${scheme}))),
-    (name = "services", external = (address = ${text(`unix:${INSTANCE_PATHS.services}`)}, http = ())),
+    ${[toServices("services"), ...services].join(", ")},
     (name = "internet", network = (allow = []))
   ],
   sockets = [(

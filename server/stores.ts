@@ -1,0 +1,32 @@
+/** Wires KV namespaces and buckets. */
+import type { Logger } from "../model/log.ts";
+import { Buckets } from "../services/buckets/buckets.ts";
+import { bucketRoutes } from "../services/buckets/routes.ts";
+import { Uploads } from "../services/buckets/uploads.ts";
+import type { ServiceRoutes } from "../services/context.ts";
+import type { Guard } from "../services/identity/guard.ts";
+import { Kv } from "../services/kv/kv.ts";
+import { kvRoutes } from "../services/kv/routes.ts";
+import { storeRefusals } from "../services/stores/refusals.ts";
+import type { Store } from "../store/store.ts";
+
+interface Stores {
+  /** Among the open routes, so that they come before the check of the credential. */
+  refusals: ServiceRoutes;
+  routes: ServiceRoutes[];
+  forget(org: string): void;
+}
+
+export function wireStores({ entries }: Pick<Store, "entries">, guard: Guard, logger: Logger): Stores {
+  const kv = new Kv(entries, guard);
+  const forget = (org: string): void => kv.forget(org);
+  entries.onCleared(forget);
+  return {
+    refusals: storeRefusals(),
+    routes: [
+      kvRoutes(kv, logger),
+      bucketRoutes(new Buckets(entries, guard), new Uploads(entries, guard), logger),
+    ],
+    forget,
+  };
+}

@@ -1,0 +1,181 @@
+import { randomUUID } from "node:crypto";
+import { KIB } from "../model/limits.ts";
+import type { Logger } from "../model/log.ts";
+import type { Org } from "../model/org.ts";
+import type { Span } from "../model/static-site.ts";
+import { charge, refund } from "./data-quota.ts";
+import type { Objects } from "./objects.ts";
+import type { Source } from "./source.ts";
+import type { Database } from "./tables.ts";
+
+export const BLOBS_PREFIX = "blobs";
+
+/** What each counts for beyond its size: a file takes whole blocks. */
+const BLOB_BYTES = 4 * KIB;
+const BATCH = 500;
+
+export function blobKey(id: string): string {
+  return `${BLOBS_PREFIX}/${id}`;
+}
+
+/** Runs a transaction when it is the org's turn. */
+export type Transact = <T>(work: (transaction: Database) => Promise<T>) => Promise<T>;
+
+/** Stored, and removed again on disposal unless `keep` has given it to an entry. */
+export interface NewBlob extends AsyncDisposable {
+  id: string;
+  size: number;
+}
+
+/**
+ * The bytes of large values, each written once and never changed.
+ *
+ * A blob's row is written and charged before its object, and removed and refunded after it. So the quota covers all
+ * that is on the disk, and a crash leaves nothing that the sweep does not find. A blob that has no entry or no project
+ * is loose, and goes as soon as nobody here is writing or reading it.
+ */
+export class Blobs {
+  readonly #database: Database;
+  readonly #objects: Objects;
+  readonly #logger: Logger;
+  readonly #inUse = new Map<string, { users: number; isLoose: boolean }>();
+  #holds = 0;
+
+  constructor(database: Database, objects: Objects, logger: Logger) {
+    this.#database = database;
+    this.#objects = objects;
+    this.#logger = logger;
+  }
+
+  async write(org: Org, project: string, { chunks, length }: Source, transact: Transact): Promise<NewBlob> {
+    const id = randomUUID();
+    await using undo = new AsyncDisposableStack();
+    undo.defer(() => this.remove([id]));
+    undo.defer(this.use([id]));
+
+    let reserved = length ?? 0;
+    let size = 0;
+    const reserve = (bytes: number): Promise<void> =>
+      transact(async (transaction) => {
+        await charge(transaction, org, project, bytes - reserved);
+        await transaction.updateTable("blobs").set({ size: bytes }).where("id", "=", id).execute();
+      }).then(() => {
+        reserved = bytes;
+      });
+    async function* paidFor(): AsyncGenerator<Uint8Array> {
+      for await (const chunk of chunks) {
+        size += chunk.length;
+        // Asking for half as much again keeps the transactions few, but must not be what passes the quota.
+        if (size > reserved) await reserve(Math.ceil(1.5 * size)).catch(() => reserve(size));
+        yield chunk;
+      }
+    }
+
+    await transact(async (transaction) => {
+      await charge(transaction, org, project, BLOB_BYTES + reserved);
+      await transaction
+        .insertInto("blobs")
+        .values({ id, project, position: 0, size: reserved, etag: "" })
+        .execute();
+    });
+    await this.#objects.put(blobKey(id), paidFor());
+    if (size !== reserved) await reserve(size);
+    const disposal = undo.move();
+    return { id, size, [Symbol.asyncDispose]: () => disposal.disposeAsync() };
+  }
+
+  /** Gives a new blob to an entry. It says whether the blob's project is still there. */
+  async keep(
+    transaction: Database,
+    id: string,
+    as: { entry: string; position: number; etag: string },
+  ): Promise<boolean> {
+    const kept = transaction
+      .updateTable("blobs")
+      .set(as)
+      .where("id", "=", id)
+      .where("project", "is not", null);
+    return (await kept.returning("id").execute()).length > 0;
+  }
+
+  /** To be called in the transaction that finds them, so that none is removed first. Returns the way to let go. */
+  use(ids: string[]): () => Promise<void> {
+    const uses = ids.map((id) => {
+      const use = this.#inUse.get(id) ?? { users: 0, isLoose: false };
+      use.users += 1;
+      this.#inUse.set(id, use);
+      return { id, use };
+    });
+    return () => {
+      const free = uses.filter(({ id, use }) => --use.users === 0 && this.#inUse.delete(id));
+      return this.remove(free.filter(({ use }) => use.isLoose).map(({ id }) => id));
+    };
+  }
+
+  /** A span of the blobs as they follow one another. */
+  async *read(blobs: { id: string; size: number }[], span: Span): AsyncGenerator<Uint8Array> {
+    let offset = 0;
+    for (const { id, size } of blobs) {
+      const start = Math.max(span.start - offset, 0);
+      const length = Math.min(span.start + span.length - offset, size) - start;
+      if (length > 0) yield* this.#objects.read(blobKey(id), { start, length });
+      offset += size;
+    }
+  }
+
+  /** Removes those that are loose, now or when their last user lets go. What fails is left to the sweep. */
+  async remove(ids: string[]): Promise<void> {
+    try {
+      for (let at = 0; at < ids.length; at += BATCH) await this.#removeNow(ids.slice(at, at + BATCH));
+    } catch (error) {
+      this.#logger.warn({ err: error }, "Stored data could not be removed");
+    }
+  }
+
+  async removeLoose(): Promise<void> {
+    for (let after: string | undefined = ""; after !== undefined; ) {
+      const page: { id: string }[] = await this.#loose()
+        .where("id", ">", after)
+        .orderBy("id")
+        .limit(BATCH)
+        .execute();
+      await this.remove(page.map(({ id }) => id));
+      after = page.at(-1)?.id;
+    }
+  }
+
+  /** Nothing is removed while `reading` goes on. */
+  async *heldFor<T>(reading: AsyncIterable<T>): AsyncGenerator<T> {
+    this.#holds += 1;
+    try {
+      yield* reading;
+    } finally {
+      this.#holds -= 1;
+      await this.removeLoose();
+    }
+  }
+
+  #loose() {
+    return this.#database
+      .selectFrom("blobs")
+      .select("id")
+      .where(({ or, eb }) => or([eb("entry", "is", null), eb("project", "is", null)]));
+  }
+
+  async #removeNow(among: string[]): Promise<void> {
+    const ids = (await this.#loose().where("id", "in", among).execute()).flatMap(({ id }) => {
+      const use = this.#inUse.get(id);
+      if (use) use.isLoose = true;
+      return use ? [] : id;
+    });
+    if (ids.length === 0 || this.#holds > 0) return;
+    for (const id of ids) await this.#objects.delete(blobKey(id));
+    await this.#database.transaction().execute(async (transaction) => {
+      const removed = transaction.deleteFrom("blobs").where("id", "in", ids).returning(["project", "size"]);
+      for (const [project, rows] of Map.groupBy(await removed.execute(), (row) => row.project)) {
+        const bytes = rows.reduce((sum, { size }) => sum + size + BLOB_BYTES, 0);
+        if (project !== null) await refund(transaction, project, bytes);
+      }
+    });
+  }
+}
