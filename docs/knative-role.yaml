@@ -17,8 +17,8 @@ rules:
       resources: [services],
       verbs: [get, list, watch, create, patch, delete],
     }
-  # To let go of the min_instances of a version that is no longer served.
-  - { apiGroups: [serving.knative.dev], resources: [revisions], verbs: [list, patch] }
+  # To let go of the min_instances of a version that is no longer served, and of the Revisions with old secrets.
+  - { apiGroups: [serving.knative.dev], resources: [revisions], verbs: [list, patch, delete] }
   - { apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, create, patch, delete] }
   - { apiGroups: [""], resources: [namespaces], verbs: [get, list, create, patch, delete] }
   - {
@@ -28,6 +28,8 @@ rules:
       verbs: [get, create, patch],
     }
   - { apiGroups: [""], resources: [secrets], resourceNames: [loams-pull], verbs: [create, patch] }
+  # For each version's token and secrets. Never add patch: its errors can quote a Secret of any namespace.
+  - { apiGroups: [""], resources: [secrets], verbs: [create, update, deletecollection] }
   # To find the pods and ports behind a Service that a network rule names.
   - { apiGroups: [""], resources: [services], verbs: [get] }
   # For `loams doctor`.

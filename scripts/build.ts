@@ -10,7 +10,7 @@ import { BUNDLE } from "../model/artifact.ts";
 import { BOOTSTRAP, BRIDGE } from "../model/instance-protocol.ts";
 import { SECRETS_MANAGER_BUNDLE } from "../model/lambda-protocol.ts";
 import { Manifest } from "../model/manifest.ts";
-import { PORT_SERVER } from "../model/port-server.ts";
+import { DAPR_SIDECAR, PORT_SERVER } from "../model/port-server.ts";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 rmSync("dist", { recursive: true, force: true });
@@ -75,6 +75,7 @@ const bundles: [source: string, name: string, options: BuildOptions][] = [
   ["node/locate-spin.ts", BOOTSTRAP.locateSpin, {}],
   ["app/main.ts", APP_MAIN, {}],
   ["port-server/main.ts", PORT_SERVER, {}],
+  ["port-server/sidecar.ts", DAPR_SIDECAR, {}],
   ["bridge/main.ts", BRIDGE, withDnsPacket],
   ["lambda/handler.ts", "layer/loams/_handler.mjs", withMiddy],
   ["lambda/app/handler.ts", "layer/loams/_app-handler.mjs", forApps],

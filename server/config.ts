@@ -145,7 +145,7 @@ function layerOfFile(file: string): Layer {
   ] as const)
     if (layer[key]) layer[key] = beside(layer[key]);
   if (layer.openfga?.token_file) layer.openfga.token_file = beside(layer.openfga.token_file);
-  for (const key of ["kubeconfig", "ingress_ca", "pull_secret"] as const)
+  for (const key of ["kubeconfig", "ingress_ca", "services_ca", "pull_secret"] as const)
     if (layer.knative?.[key]) layer.knative[key] = beside(layer.knative[key]);
   for (const runner of Object.values(layer.runners ?? {})) runner.module = beside(runner.module);
   return layer;

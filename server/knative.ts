@@ -10,10 +10,12 @@ import type { Config } from "./config.ts";
 import { writeWhole } from "./data-folder.ts";
 
 const INSTALLATION_FILE = "knative-installation";
+const STAMP_KEY_FILE = "knative-stamp-key";
+const CERTIFICATES = /-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]+-----END (?:TRUSTED )?CERTIFICATE-----/g;
 
 export async function startKnative(
   { knative, data }: Config,
-  lent: Pick<KnativeHost, "egressOf" | "isSuspended" | "log" | "logger">,
+  lent: Pick<KnativeHost, "egressOf" | "isSuspended" | "services" | "secrets" | "log" | "logger">,
 ): Promise<KnativeRunner | undefined> {
   if (!knative) return undefined;
   const { KnativeRunner } = await import("../runners/knative/knative.ts");
@@ -31,14 +33,25 @@ export async function startKnative(
     kubeconfig: loadKubeconfig(knative.kubeconfig, knative.context),
     ingressCa:
       knative.ingress_ca === undefined ? undefined : readAuthority(knative.ingress_ca, "knative.ingress_ca"),
+    servicesCa:
+      knative.services_ca && certificatesIn(readAuthority(knative.services_ca, "knative.services_ca")),
+    stampKey: await keptIn(join(data, STAMP_KEY_FILE), randomBytes(32).toString("hex"), 0o600),
     settings: { ...knative, installation: knative.installation ?? (await installationIn(data)) },
     images: new Images(imageOptionsOf(knative)),
   });
 }
 
 /** It is no part of a backup, so that a restored copy never deletes what its original runs. */
-async function installationIn(folder: string): Promise<string> {
-  const path = join(folder, INSTALLATION_FILE);
-  if (!existsSync(path)) await writeWhole(path, `i${randomBytes(8).toString("hex")}\n`, 0o644);
+function installationIn(folder: string): Promise<string> {
+  return keptIn(join(folder, INSTALLATION_FILE), `i${randomBytes(8).toString("hex")}`, 0o644);
+}
+
+/** Pods are given these, and the file may hold a key too. */
+function certificatesIn(pem: Buffer): string {
+  return `${String(pem).match(CERTIFICATES)?.join("\n")}\n`;
+}
+
+async function keptIn(path: string, first: string, mode: number): Promise<string> {
+  if (!existsSync(path)) await writeWhole(path, `${first}\n`, mode);
   return (await readFile(path, "utf8")).trim();
 }

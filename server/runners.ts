@@ -96,7 +96,7 @@ export async function startRunners(config: Config, sandboxes: Sandboxes, lent: L
   const unwell = (error: unknown): Health => ({ healthy: false, detail: messageOf(error), residents: [] });
   return {
     byName,
-    servicesUrlOf,
+    servicesUrlOf: (runner) => (runner === "knative" ? knative?.servicesUrl : servicesUrlOf(runner)),
     sandbox: {
       isolation,
       cpu_source: countsCpu ? "cgroup" : "proc",

@@ -1,6 +1,7 @@
 import { closeSync, writeSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { LIMITS } from "../../model/limits.ts";
+import { CUT_MARK } from "../../model/redactor.ts";
 import { type Handler, handlerOf } from "../invoke.ts";
 import type { Stacks } from "./stacks.ts";
 import { startWatchdog } from "./watchdog.ts";
@@ -15,8 +16,8 @@ export async function load(
   cpuMs: number,
 ): Promise<{ handler: Handler; beat(): void }> {
   function fail(stack: string, cause: string): never {
-    const last = [stacks.origin(stack), cause.slice(0, MOST_CAUSE_LENGTH)].filter(Boolean).join(": ");
-    writeSync(2, `${stacks.rewrite(stack).slice(0, LIMITS.logLineLength)}\n${last}\n`);
+    const last = [stacks.origin(stack), cut(cause, MOST_CAUSE_LENGTH)].filter(Boolean).join(": ");
+    writeSync(2, `${cut(stacks.rewrite(stack), LIMITS.logLineLength)}\n${last}\n`);
     // Node would add a line about the watchdog's inspector session.
     closeSync(2);
     process.exit(1);
@@ -32,4 +33,9 @@ export async function load(
   process.off("uncaughtException", threw);
   loaded();
   return { handler, beat };
+}
+
+/** The mark tells the server that the text may end in the start of a secret. */
+function cut(text: string, length: number): string {
+  return text.length > length ? text.slice(0, length) + CUT_MARK : text;
 }

@@ -3,11 +3,14 @@ import { LIMITS } from "../../model/limits.ts";
 import { ANSWERED_HEADER, PORT_SERVER_ENV, type PortServerConfig } from "../../model/port-server.ts";
 import { captureConsole } from "../console.ts";
 import { watchEncodeBody } from "../encoding.ts";
+import { envOf } from "../env/node-env.ts";
 import { checkFetch } from "../lambda/egress.ts";
 import { callServer } from "../node/server.ts";
 import { logUncaught } from "../node/uncaught.ts";
 import { addWorkersGlobals } from "../node/workers-globals.ts";
 import { divertNotices } from "../progress.ts";
+import { askRemotely } from "../remote/ask.ts";
+import { accessIn } from "./access-file.ts";
 import { load } from "./load.ts";
 import { Stacks } from "./stacks.ts";
 
@@ -29,6 +32,7 @@ export async function serve(bundlePath: string): Promise<void> {
 
   divertNotices((notice) => print(notice, stacks));
   addWorkersGlobals();
+  const env = envOf({ ...config, vars }, askRemotely(accessIn(config.access)));
   captureConsole();
   // The org's own policy is the NetworkPolicy's to enforce.
   checkFetch(config.allow, () => "open");
@@ -40,7 +44,7 @@ export async function serve(bundlePath: string): Promise<void> {
     const watched: Promise<unknown> = Promise.resolve(work).then(() => pending.delete(watched));
     pending.add(watched);
   };
-  const server = callServer(handler, vars, onWork, [ANSWERED_HEADER, "1"]);
+  const server = callServer(handler, env, onWork, [ANSWERED_HEADER, "1"]);
   server.prependListener("request", beat).listen({ port, backlog: 4096 });
   stopListening = () => void server.close();
 }

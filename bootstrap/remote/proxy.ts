@@ -13,6 +13,8 @@ const PREFACE = Buffer.from("PRI");
 export interface DaprProxy {
   ports: number[];
   servers: Server[];
+  /** For how long it has had no connection. */
+  idleMs(): number;
   close(): void;
 }
 
@@ -25,6 +27,7 @@ export async function startDaprProxy(
   const http1 = http1Relay(find, own);
   let http2: Relay | undefined;
   const sockets = new Set<Socket>();
+  let leftAt = performance.now();
 
   function route(socket: Socket, heard: Buffer = Buffer.alloc(0)): void {
     if (heard.length < PREFACE.length) {
@@ -40,7 +43,11 @@ export async function startDaprProxy(
 
   const servers = ports.map((port) =>
     createServer({ noDelay: true }, (socket) => {
-      sockets.add(socket.on("error", () => {}).once("close", () => sockets.delete(socket)));
+      sockets.add(socket.on("error", () => {}));
+      socket.once("close", () => {
+        sockets.delete(socket);
+        leftAt = performance.now();
+      });
       route(socket);
     }).listen(port, "127.0.0.1"),
   );
@@ -52,7 +59,8 @@ export async function startDaprProxy(
     close();
     throw error;
   });
-  return { ports: servers.map(portOf), servers, close };
+  const idleMs = (): number => (sockets.size > 0 ? 0 : performance.now() - leftAt);
+  return { ports: servers.map(portOf), servers, idleMs, close };
 }
 
 function portOf(server: Server): number {

@@ -92,7 +92,7 @@ export class Api {
     return items?.map((it) => it.metadata) ?? [];
   }
 
-  async merge(path: string, patch: KubernetesObject): Promise<void> {
+  async merge(path: string, patch: object): Promise<void> {
     const headers = { "content-type": "application/merge-patch+json" };
     const url = this.#urlOf(path, { fieldManager: APPLY.query.fieldManager });
     await this.#text(url, { method: "PATCH", headers, body: JSON.stringify(patch) }).catch(unlessMissing);
@@ -103,8 +103,14 @@ export class Api {
     return JSON.parse(await this.#text(this.#urlOf(path, APPLY.query), sent));
   }
 
-  async delete(path: string): Promise<void> {
-    await this.#text(this.#urlOf(path, {}), { method: "DELETE" }).catch(unlessMissing);
+  async write(method: "POST" | "PUT", path: string, object: KubernetesObject): Promise<void> {
+    const headers = { "content-type": "application/json" };
+    const url = this.#urlOf(path, { fieldManager: APPLY.query.fieldManager });
+    await this.#text(url, { method, headers, body: JSON.stringify(object) });
+  }
+
+  async delete(path: string, query: Record<string, string> = {}): Promise<void> {
+    await this.#text(this.#urlOf(path, query), { method: "DELETE" }).catch(unlessMissing);
   }
 
   /** A watch or a log. It breaks after five minutes of silence. */

@@ -3,7 +3,12 @@
  * An org's changes take turns: no policy is written from a stale grant, and no namespace goes while a Service comes.
  */
 import { isDeepStrictEqual } from "node:util";
-import type { V1NetworkPolicy, V1NetworkPolicyList, V1ResourceQuota } from "@kubernetes/client-node";
+import type {
+  V1NetworkPolicy,
+  V1NetworkPolicyList,
+  V1ResourceQuota,
+  V1Secret,
+} from "@kubernetes/client-node";
 import { sha256 } from "../../model/digest.ts";
 import type { EgressPolicy } from "../../model/host-rules.ts";
 import { patiently } from "../../model/patience.ts";
@@ -21,6 +26,7 @@ import {
   policyFor,
   quotaPath,
 } from "./resources/namespace.ts";
+import { deleteSecrets, writeSecret } from "./secrets.ts";
 import { applyService, deleteService, type ServiceKey, serviceNamesIn } from "./services.ts";
 import type { ClusterSettings } from "./settings.ts";
 import { Survey } from "./survey.ts";
@@ -30,20 +36,27 @@ const RETRY_MS = 10_000;
 /** The project's empty namespace was removed a moment ago, and must be gone before it can come again. */
 class StillLeaving extends ApiError {}
 
+export interface Orgs {
+  egressOf(org: string): EgressPolicy;
+  isSuspended(org: string): boolean;
+}
+
 export class Estate {
   readonly #api: Api;
   readonly #settings: ClusterSettings;
   readonly #egressOf: (org: string) => EgressPolicy;
+  readonly #isSuspended: (org: string) => boolean;
   readonly #byOrg = new Serial();
   /** By namespace, the removals that wait their turn together. A project that is deleted has hundreds. */
   readonly #leaving = new Map<string, { names: Set<string>; done: Promise<void> }>();
   /** A hash of what every namespace was last given. */
   #furnishedWith: string | undefined;
 
-  constructor(api: Api, settings: ClusterSettings, egressOf: (org: string) => EgressPolicy) {
+  constructor(api: Api, settings: ClusterSettings, { egressOf, isSuspended }: Orgs) {
     this.#api = api;
     this.#settings = settings;
-    this.#egressOf = egressOf;
+    this.#egressOf = (org) => (isSuspended(org) ? [] : egressOf(org));
+    this.#isSuspended = isSuspended;
   }
 
   keyOf(revision: Revision): ServiceKey {
@@ -55,8 +68,11 @@ export class Estate {
     return (await new Survey(this.#api, this.#settings).egressOf(network.allow, this.#egressOf(org))).lacks;
   }
 
-  /** The policies come first, so that no pod ever runs without them. Returns the Service as it was stored. */
-  add(revision: Revision, service: Service, signal: AbortSignal): Promise<Service> {
+  /**
+   * The policies come first and go last, so that no pod ever runs without them, and a sweep finds by them the Secrets
+   * that it can't list. Returns the Service as it was stored.
+   */
+  add(revision: Revision, service: Service, secrets: V1Secret[], signal: AbortSignal): Promise<Service> {
     const { org, network } = revision;
     const key = this.keyOf(revision);
     const attempt = async (): Promise<Service> => {
@@ -69,6 +85,7 @@ export class Estate {
         throw new StillLeaving(`the namespace ${key.namespace} is still being deleted`, 409);
       await this.#furnish(revision, commons);
       await this.#api.apply(...policyFor(this.#settings, revision, key.name, network.allow, rules));
+      if (!this.#isSuspended(org)) for (const secret of secrets) await writeSecret(this.#api, secret);
       return applyService(this.#api, key, service);
     };
     const inTurn = () => patiently(() => this.#byOrg.run(org, attempt), mayPass, RETRY_MS, signal);
@@ -80,7 +97,17 @@ export class Estate {
     );
   }
 
-  /** Removes a Service and its policy. Its namespace stays, since its pods may take a while to end. */
+  /** Says whether it did. `isWanted` is asked in the org's turn, so that no removal is undone. */
+  putSecret({ org }: Owner, secret: V1Secret, isWanted: () => boolean): Promise<boolean> {
+    return this.#byOrg.run(org, async () => isWanted() && writeSecret(this.#api, secret).then(() => true));
+  }
+
+  removeSecrets(owner: Owner, name: string, isDue: () => boolean): Promise<boolean> {
+    const key = { namespace: namespaceOf(this.#settings.installation, owner), name };
+    return this.#byOrg.run(owner.org, async () => isDue() && deleteSecrets(this.#api, key).then(() => true));
+  }
+
+  /** Removes a Service, its Secrets and its policy. Its namespace stays, since its pods may take a while to end. */
   remove(owner: Owner, name: string, signal: AbortSignal): Promise<void> {
     const namespace = namespaceOf(this.#settings.installation, owner);
     const waiting = this.#leaving.get(namespace);
@@ -165,9 +192,17 @@ export class Estate {
   async #removeAll(namespace: string, names: ReadonlySet<string>): Promise<void> {
     const services = await serviceNamesIn(this.#api, namespace);
     for (const name of services) if (names.has(name)) await deleteService(this.#api, { namespace, name });
-    for (const { metadata: { name = "" } = {} } of await this.#policies("", policiesPath(namespace)))
-      if (names.has(name)) await this.#api.delete(`${policiesPath(namespace)}/${name}`);
+    for (const { metadata: { name = "" } = {} } of await this.#policies("", policiesPath(namespace))) {
+      if (!names.has(name)) continue;
+      await deleteSecrets(this.#api, { namespace, name }).catch(unlessDenied);
+      await this.#api.delete(`${policiesPath(namespace)}/${name}`);
+    }
   }
+}
+
+/** A role from before there were services can't delete a Secret, but it has made none either. */
+function unlessDenied(error: unknown): void {
+  if (!(error instanceof ApiError && error.status === 403)) throw error;
 }
 
 function mayPass(error: unknown): boolean {

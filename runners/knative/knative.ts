@@ -2,7 +2,6 @@ import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { KubeConfig } from "@kubernetes/client-node";
 import type { Artifact } from "../../model/artifact.ts";
-import type { EgressPolicy } from "../../model/host-rules.ts";
 import type { LogEntry, Logger } from "../../model/log.ts";
 import type { LogSource, Revision } from "../../model/revision.ts";
 import { Serial } from "../../model/serial.ts";
@@ -17,43 +16,31 @@ import {
   type Runner,
   RunnerError,
 } from "../runner.ts";
-import { Connections } from "../wire/connections.ts";
 import { Api, ApiError } from "./api.ts";
-import { KnativeCall, type Target } from "./call.ts";
-import { Estate } from "./estate.ts";
-import { addressFor, hostOf, reachIngress } from "./ingress.ts";
+import { KnativeCall } from "./call.ts";
+import { Credentials, type Issuers } from "./credentials.ts";
+import { Custody } from "./custody.ts";
+import { type Deployed, deployedOf, drained, mayHaveCalls } from "./deployed.ts";
+import { Estate, type Orgs } from "./estate.ts";
+import { reachIngress } from "./ingress.ts";
 import { serviceNameOf } from "./names.ts";
 import { PodLogs } from "./pod-logs.ts";
 import { type Cluster, mayHaveRun, publish, renew } from "./publish.ts";
 import { lacksOfRoom, minimumOf } from "./room.ts";
-import { findService, setMinScale } from "./services.ts";
+import { setMinScale } from "./services.ts";
+import { servicesReachOf } from "./services-reach.ts";
 import { type Ledger, sweep } from "./sweep.ts";
 import { Upkeep } from "./upkeep.ts";
 
-/** An app's own 404s are common, and each could be the ingress's. */
-const DOUBT_EVERY_MS = 30_000;
 /** How long closing waits for Services to be deleted. The server's next run removes the rest. */
 const REMOVAL_MS = 10_000;
-/** Envoy keeps an idle connection for an hour, and the hastiest load balancers for a minute. */
-const KEEP_ALIVE_MS = 30_000;
 
 /** What the server lends the Knative runner. */
-export interface KnativeHost extends Pick<Cluster, "settings" | "images"> {
+export interface KnativeHost extends Pick<Cluster, "settings" | "images">, Issuers, Orgs {
   kubeconfig: KubeConfig;
   ingressCa: Buffer | undefined;
-  egressOf(org: string): EgressPolicy;
-  isSuspended(org: string): boolean;
   log(source: LogSource, entry: LogEntry): void;
   logger: Logger;
-}
-
-interface Deployed extends Target {
-  calls: Set<KnativeCall>;
-  /** The next deploy must look at the cluster again. */
-  isStale: boolean;
-  /** The cluster no longer has it. */
-  isLost: boolean;
-  doubtedAt: number;
 }
 
 /** Runs functions and apps as Knative Services. */
@@ -62,7 +49,10 @@ export class KnativeRunner implements Runner {
   readonly capabilities: Capabilities = {
     contracts: ["fetch", "http-port"],
     protocols: { "http-port": ["websocket", "grpc"] },
+    callsBack: { ownSecrets: "all" },
   };
+  /** Absent if its pods can't reach the services. */
+  readonly servicesUrl: string | undefined;
   readonly #host: KnativeHost;
   readonly #cluster: Cluster;
   readonly #upkeep: Upkeep;
@@ -71,6 +61,7 @@ export class KnativeRunner implements Runner {
   readonly #coming = new Set<Revision>();
   readonly #byService = new Serial();
   #ledger: Ledger | undefined;
+  #custody: Custody | undefined;
   readonly #closing = new AbortController();
   /** Fires after `#closing`, once removals have had their time. */
   readonly #closed = new AbortController();
@@ -78,18 +69,30 @@ export class KnativeRunner implements Runner {
   constructor(host: KnativeHost) {
     this.#host = host;
     setMaxListeners(0, this.#closing.signal, this.#closed.signal);
-    const { settings, images, logger } = host;
+    const { images, logger } = host;
+    const reach = servicesReachOf(host.settings, host.services.url);
+    const settings = { ...host.settings, services_listener: reach.listener };
     const api = new Api(host.kubeconfig, this.#closed.signal);
-    const podLogs = settings.pod_logs ? new PodLogs(api, settings.installation, host.log) : undefined;
-    const egressOf = (org: string): EgressPolicy => (host.isSuspended(org) ? [] : host.egressOf(org));
-    this.#cluster = { api, settings, images, estate: new Estate(api, settings, egressOf) };
+    this.servicesUrl = reach.url;
+    const credentials = new Credentials(host, settings.installation, reach);
+    const podLogs = settings.pod_logs
+      ? new PodLogs(api, settings.installation, host.log, credentials)
+      : undefined;
+    this.#cluster = { api, settings, images, credentials, estate: new Estate(api, settings, host) };
     this.#upkeep = new Upkeep(this.#cluster, () => this.#sweep(), podLogs, logger, this.#closing.signal);
   }
 
   /** From now on the cluster is held to the ledger, which must be whole. Resolves after a first pass. */
-  follow(ledger: Ledger): Promise<void> {
+  async follow(ledger: Ledger): Promise<void> {
     this.#ledger = ledger;
-    return this.#sweep();
+    const { log, logger } = this.#host;
+    this.#custody ??= new Custody({
+      ...this.#cluster,
+      ...{ log, logger, issuers: this.#host, turns: this.#byService, signal: this.#closing.signal },
+      useOf: (org) => ({ current: this.#currentOf(org), draining: this.#drainingOf(org) }),
+      drained: ({ id }) => drained(this.#deployed.get(id)),
+    });
+    await Promise.all([this.#custody.look(), this.#sweep()]);
   }
 
   async deploy(revision: Revision, artifact: Artifact): Promise<void> {
@@ -125,7 +128,7 @@ export class KnativeRunner implements Runner {
   retire(revision: Revision): void {
     this.#later(revision, "A retired revision keeps its pods for now", async () => {
       const deployed = this.#deployed.get(revision.id);
-      if (deployed) deployed.isStale = true;
+      if (deployed) Object.assign(deployed, { isStale: true, retiredAt: performance.now() });
       await this.#scale(revision, false);
     });
   }
@@ -135,7 +138,7 @@ export class KnativeRunner implements Runner {
     return this.#byService.run(name, async () => {
       const deployed = this.#deployed.get(revision.id);
       if (deployed) deployed.isLost = true;
-      await Promise.all([...(deployed?.calls ?? [])].map((call) => call.settled));
+      await drained(deployed);
       deployed?.connections.close();
       this.#deployed.delete(revision.id);
       await this.#cluster.estate
@@ -144,19 +147,22 @@ export class KnativeRunner implements Runner {
     });
   }
 
-  /** Resolves once the org's NetworkPolicies and minimums of pods agree with its policy, or with its suspension. */
+  /** Resolves once the org's NetworkPolicies, Secrets and minimums of pods agree with its policy, or with its suspension. */
   async applyOrg(org: string): Promise<void> {
-    await Promise.all([this.#cluster.estate.refresh(org), this.#sweep(org)]).catch((error) =>
-      this.#forAuthor(error),
+    await Promise.all([this.#cluster.estate.refresh(org), this.#sweep(org), this.#custody?.look(org)]).catch(
+      (error) => this.#forAuthor(error),
     );
   }
 
   async health(): Promise<Health> {
     const { ingress, repository } = this.#host.settings;
     const trouble = await this.#upkeep.trouble();
+    const { url, lack } = this.#cluster.credentials.reach;
+    const services =
+      url === undefined ? `pods have no services, since ${lack}` : `pods reach the services at ${url}`;
     return {
       healthy: !this.#closing.signal.aborted && trouble === undefined,
-      detail: trouble ?? `calls go to ${ingress}, and images to ${repository}`,
+      detail: trouble ?? `calls go to ${ingress}, and images to ${repository}; ${services}`,
       residents: [],
     };
   }
@@ -182,27 +188,38 @@ export class KnativeRunner implements Runner {
     // After a restart, calls to what is served do not depend on the API server.
     const isLive = isServed && !known?.isLost && (await mayHaveRun(this.#cluster, revision));
     if (isLive) {
+      await this.#custody?.hurry(revision);
       this.#later(revision, "A served revision could not be checked", async () => {
         if (this.#deployed.get(revision.id)?.isStale !== false) return;
-        await renew(this.#cluster, job);
+        await renew(this.#cluster, job).finally(() => this.#custody?.doubt(revision));
         await this.#scale(revision, true);
       });
     } else {
-      const lacks = isServed ? [] : [...lacksOfRoom(revision, this.#beside(revision), this.#host.settings)];
+      const { settings, credentials } = this.#cluster;
+      const others = this.#currentOf(revision.org).filter((it) => it.id !== revision.id);
+      const lacks = isServed ? [] : [...lacksOfRoom(revision, others, settings, !credentials.reach.lack)];
       this.#coming.add(revision);
       await publish(this.#cluster, job, lacks)
         .then(() => this.#scale(revision, true))
-        .finally(() => this.#coming.delete(revision));
+        .finally(() => {
+          this.#coming.delete(revision);
+          this.#custody?.doubt(revision);
+        });
     }
     if (known) Object.assign(known, { isStale: false, isLost: false });
-    else this.#deployed.set(revision.id, this.#targetOf(revision, artifact));
+    else this.#deployed.set(revision.id, deployedOf(this.#cluster, revision, artifact, this.#host.ingressCa));
   }
 
-  /** The org's other revisions that are served, or are about to be. */
-  #beside({ org, id }: Revision): Revision[] {
+  /** The org's revisions that are served, or are about to be. */
+  #currentOf(org: string): Revision[] {
     const ready = this.#deployed.values().flatMap((it) => (it.isStale ? [] : [it.revision]));
     const all = [...(this.#ledger?.servedBy(org) ?? []), ...ready, ...this.#coming];
-    return [...new Map(all.map((it) => [it.id, it])).values()].filter((it) => it.org === org && it.id !== id);
+    return [...new Map(all.map((it) => [it.id, it])).values()].filter((it) => it.org === org);
+  }
+
+  #drainingOf(org: string): Revision[] {
+    const draining = [...this.#deployed.values()].filter((it) => it.revision.org === org && mayHaveCalls(it));
+    return draining.map((it) => it.revision);
   }
 
   async #scale(revision: Revision, isServed: boolean): Promise<void> {
@@ -226,27 +243,6 @@ export class KnativeRunner implements Runner {
     };
     const own = { ledger: this.#ledger, turns: this.#byService, signal: this.#closing.signal, distrust };
     await sweep({ ...this.#cluster, ...own, isSuspended: this.#host.isSuspended }, org);
-  }
-
-  #targetOf(revision: Revision, { index }: Artifact): Deployed {
-    const { settings, ingressCa } = this.#host;
-    const host = hostOf(this.#cluster.estate.keyOf(revision));
-    const deployed: Deployed = {
-      ...{ revision, host, isStale: false, isLost: false, doubtedAt: Number.NEGATIVE_INFINITY },
-      protocol: index.app?.protocol ?? "http1",
-      connections: new Connections(addressFor(host, settings, ingressCa), KEEP_ALIVE_MS),
-      calls: new Set(),
-      doubt: () => void this.#verify(deployed).catch(() => {}),
-    };
-    return deployed;
-  }
-
-  /** If someone has deleted the Service, the next call has it deployed again. */
-  async #verify(deployed: Deployed): Promise<void> {
-    if (performance.now() - deployed.doubtedAt < DOUBT_EVERY_MS) return;
-    deployed.doubtedAt = performance.now();
-    if (await findService(this.#cluster.api, this.#cluster.estate.keyOf(deployed.revision))) return;
-    Object.assign(deployed, { isStale: true, isLost: true });
   }
 
   #forAuthor(error: unknown): never {

@@ -13,6 +13,8 @@ export const LABEL = {
   runner: "loams.dev/runner",
   /** Its value is the name of the revision's Service and NetworkPolicy. */
   revision: "loams.dev/revision",
+  /** Of a Secret, which values it has. */
+  stamp: "loams.dev/stamp",
 } as const;
 
 export const ANNOTATION = {
@@ -22,9 +24,16 @@ export const ANNOTATION = {
   allow: "loams.dev/allow",
   /** Knative never retries a revision that has failed, so a new value asks for another. */
   attempt: "loams.dev/attempt",
+  /** Of a template, which values its secrets have. */
+  stamp: "loams.dev/stamp",
+  /** What a Service's pods hold. One without it was made before there were services, and is left as it is. */
+  held: "loams.dev/held",
 } as const;
 
+export type Held = "token" | "values";
+
 export const CONTAINER = "app";
+export const SIDECAR = "dapr";
 export const PULL_SECRET = "loams-pull";
 
 export type Owner = Pick<Revision, "org" | "project">;

@@ -12,6 +12,7 @@ import { TIER } from "../../model/settings.ts";
 import { FunctionLog } from "../logs/function-log.ts";
 import { readLines } from "../logs/lines.ts";
 import { type Api, ApiError } from "./api.ts";
+import type { Credentials } from "./credentials.ts";
 import { ANNOTATION, CONTAINER, LABEL, namespaceOf, ownerIn } from "./names.ts";
 import { namespacePath } from "./resources/namespace.ts";
 import { watch } from "./watch.ts";
@@ -20,6 +21,7 @@ import { watch } from "./watch.ts";
 const MOST_PODS = 1000;
 const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 10_000;
+const UNKNOWN_VALUES = "the values that it has for its secrets can no longer be read, and so not be redacted";
 
 const PortServerLine = z.object({
   level: LogLevel,
@@ -30,13 +32,20 @@ const PortServerLine = z.object({
 export class PodLogs {
   readonly #api: Api;
   readonly #installation: string;
+  readonly #credentials: Pick<Credentials, "canRedact">;
   readonly #write: (source: LogSource, entry: LogEntry) => void;
   readonly #followed = new Map<string, { log: FunctionLog; restarts: number }>();
   readonly #share = new FairShare(MOST_PODS);
   /** What a pod printed earlier, the server's last run has stored. */
   readonly #since = new Date().toISOString();
 
-  constructor(api: Api, installation: string, write: (source: LogSource, entry: LogEntry) => void) {
+  constructor(
+    api: Api,
+    installation: string,
+    write: (source: LogSource, entry: LogEntry) => void,
+    credentials: Pick<Credentials, "canRedact">,
+  ) {
+    this.#credentials = credentials;
     this.#api = api;
     this.#installation = installation;
     this.#write = write;
@@ -49,7 +58,7 @@ export class PodLogs {
       this.#see(pod, signal);
   }
 
-  #see({ metadata, status }: V1Pod, signal: AbortSignal): void {
+  #see({ metadata, spec, status }: V1Pod, signal: AbortSignal): void {
     const { name, namespace, labels = {}, annotations = {} } = metadata ?? {};
     const container = status?.containerStatuses?.find((it) => it.name === CONTAINER);
     const environment = Environment.safeParse(labels[LABEL.environment]).data;
@@ -77,7 +86,19 @@ export class PodLogs {
       );
       const entryOf = labels[LABEL.tier] === TIER.fetch ? entryOfFunction : entryOfApp;
       this.#followed.set(path, { log, restarts: container.restartCount });
-      void this.#follow(path, (text) => log.console(entryOf(text)), signal).finally(() => {
+      const stamp = annotations[ANNOTATION.stamp];
+      const variables = spec?.containers.flatMap((it) => it.env ?? []) ?? [];
+      const secrets = variables.flatMap((it) => it.valueFrom?.secretKeyRef?.key ?? []);
+      const copy = async (): Promise<void> => {
+        // The watch brings the pod up again within minutes, by when a store that was away may be back.
+        if (
+          stamp &&
+          !(await this.#credentials.canRedact(source, labels[LABEL.revision] ?? "", secrets, stamp))
+        )
+          log.platform(`What the pod ${name} prints is not stored, since ${UNKNOWN_VALUES}`, "warn");
+        else await this.#follow(path, (text) => log.console(entryOf(text)), signal);
+      };
+      void copy().finally(() => {
         this.#followed.delete(path);
         this.#share.give(owner.org);
       });

@@ -3,12 +3,14 @@ import type { Artifact } from "../../model/artifact.ts";
 import type { Revision } from "../../model/revision.ts";
 import { RunnerError } from "../runner.ts";
 import { type Api, ApiError, type Service } from "./api.ts";
+import type { Credentials } from "./credentials.ts";
 import type { Estate } from "./estate.ts";
 import type { Images } from "./images/images.ts";
-import { ANNOTATION } from "./names.ts";
+import { ANNOTATION, CONTAINER, SIDECAR } from "./names.ts";
 import { untilReady, verdictOn } from "./readiness.ts";
 import { readServingConfig, refusalsOf } from "./refusals.ts";
 import { PROGRESS_DEADLINE, serviceFor } from "./resources/service.ts";
+import { stampOf } from "./rotation.ts";
 import { findService } from "./services.ts";
 import type { ClusterSettings } from "./settings.ts";
 
@@ -19,7 +21,8 @@ export interface Cluster {
   api: Api;
   estate: Estate;
   settings: ClusterSettings;
-  images: Pick<Images, "imageOf" | "reachRegistry">;
+  images: Pick<Images, "imageOf" | "sidecarOf" | "reachRegistry">;
+  credentials: Credentials;
 }
 
 interface Publishing {
@@ -30,14 +33,15 @@ interface Publishing {
 
 /** Makes a revision's Service ready, whatever the cluster already has of it. `lacks` refuse it in any case. */
 export async function publish(cluster: Cluster, job: Publishing, lacks: string[]): Promise<void> {
-  const { api, estate, settings } = cluster;
+  const { api, estate, settings, credentials } = cluster;
   const { revision, signal } = job;
   const existing = await findService(api, estate.keyOf(revision));
   const refusals = [...lacks];
   // What has run goes on running, even if the cluster's limits have changed or a Service that it names has gone.
   if (!hasRun(existing)) {
     const config = await readServingConfig(api, settings.serving_namespace);
-    refusals.push(...refusalsOf(revision, settings, config), ...(await estate.lacksOf(revision)));
+    const hasSidecar = job.artifact.index.app !== undefined && credentials.reach.url !== undefined;
+    refusals.push(...refusalsOf(revision, settings, config, hasSidecar), ...(await estate.lacksOf(revision)));
   }
   if (refusals.length > 0) throw new RunnerError("Unsupported", refusals.join("\n"), { started: false });
 
@@ -64,23 +68,36 @@ function hasRun(service: Service | undefined): boolean {
 }
 
 async function apply(
-  { estate, settings, images }: Cluster,
+  { estate, settings, images, credentials }: Cluster,
   { revision, artifact, signal }: Publishing,
   existing: Service | undefined,
   isRetry: boolean,
 ): Promise<Service> {
   const proven = hasRun(existing) ? existing : undefined;
   const { metadata, spec } = proven?.spec?.template ?? {};
-  // It keeps its image, so that neither a restart nor a rollback needs the registry or takes a newer base.
-  const image = spec?.containers[0]?.image ?? (await images.imageOf(revision, artifact, signal));
+  const { app } = artifact.index;
+  const isOlder = proven !== undefined && proven.metadata?.annotations?.[ANNOTATION.held] === undefined;
+  const hasServices = !isOlder && credentials.reach.url !== undefined;
+  // It keeps its images, so that neither a restart nor a rollback needs the registry or takes a newer base.
+  const imageIn = (name: string): string | undefined =>
+    spec?.containers.find((it) => it.name === name)?.image;
+  const image = imageIn(CONTAINER) ?? (await images.imageOf(revision, artifact, signal));
+  const sidecar =
+    hasServices && app ? (imageIn(SIDECAR) ?? (await images.sidecarOf(revision, signal))) : undefined;
+  const values = await credentials.valuesOf(revision);
+  const token = hasServices ? await credentials.tokenOf(revision) : undefined;
   const deadline = metadata?.annotations?.[PROGRESS_DEADLINE] ?? `${settings.ready_seconds}s`;
   const tries = Number(existing?.spec?.template?.metadata?.annotations?.[ANNOTATION.attempt] ?? 1);
   const attempt = String(isRetry ? tries + 1 : tries);
-  const service = serviceFor(settings, revision, { image, attempt, deadline, app: artifact.index.app });
-  return estate.add(revision, service, signal).catch((error) => {
+  const service = serviceFor(settings, revision, {
+    ...{ image, attempt, deadline, app, isOlder, stamp: values?.stamp },
+    services: token && { sidecar, hasAuthority: credentials.hasAuthority },
+  });
+  const secrets = [values, token].flatMap((it) => it?.secret ?? []);
+  return estate.add(revision, service, secrets, signal).catch((error) => {
     // The webhook holds even an unchanged Service to today's limits.
-    if (proven && error instanceof ApiError && /^admission webhook .*knative/.test(error.message))
-      return proven;
+    const isByWebhook = error instanceof ApiError && /^admission webhook .*knative/.test(error.message);
+    if (proven && isByWebhook && stampOf(proven) === values?.stamp) return proven;
     throw error;
   });
 }

@@ -29,10 +29,11 @@ export async function readServingConfig(api: Api, namespace: string): Promise<Se
   return Object.fromEntries(maps.flatMap((map) => Object.entries({ ...map.metadata?.labels, ...map.data })));
 }
 
-/** The feature flags that every Service needs, and that the cluster has off. */
+/** The feature flags that a Service needs, and that the cluster has off. */
 export function missingFlags(
   { runtime_class, serving_namespace }: ClusterSettings,
   config: ServingConfig,
+  hasSidecar = false,
 ): string[] {
   const lack = (flag: string, byDefault: string, alternative = ""): string[] =>
     /^(?:enabled|allowed)$/i.test(config[flag]?.trim() ?? byDefault)
@@ -44,6 +45,7 @@ export function missingFlags(
   return [
     ...(runtime_class ? lack("kubernetes.podspec-runtimeclassname", "disabled", unsandboxed) : []),
     ...lack("kubernetes.podspec-volumes-emptydir", "enabled"),
+    ...(hasSidecar ? lack("multi-container", "enabled") : []),
   ];
 }
 
@@ -51,10 +53,14 @@ export function* refusalsOf(
   revision: Revision,
   settings: ClusterSettings,
   config: ServingConfig,
+  hasSidecar = false,
 ): Generator<string> {
-  yield* missingFlags(settings, config);
-  for (const name of RESERVED_VARS)
+  yield* missingFlags(settings, config, hasSidecar);
+  for (const name of RESERVED_VARS) {
     if (Object.hasOwn(revision.vars, name)) yield `vars.${name} is set by Knative; remove it`;
+    if (revision.secrets?.includes(name))
+      yield `secrets: ${name} is set by Knative; give the secret another name`;
+  }
   if (Buffer.byteLength(JSON.stringify(revision.vars)) > MOST_VARS_BYTES)
     yield `vars come to more than the ${MOST_VARS_BYTES / KIB} KiB that a Service may hold`;
 

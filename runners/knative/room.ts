@@ -1,5 +1,6 @@
 /** Whether a revision's pods fit beside those that are always on. */
 import type { Revision } from "../../model/revision.ts";
+import { SIDECAR_REQUEST_MB } from "./resources/containers.ts";
 import { DEFAULT_REQUEST_MB } from "./resources/namespace.ts";
 import type { ClusterSettings } from "./settings.ts";
 
@@ -12,8 +13,12 @@ export function* lacksOfRoom(
   revision: Revision,
   others: readonly Revision[],
   { quota }: ClusterSettings,
+  hasServices = false,
 ): Generator<string> {
-  const sizeOf = (it: Revision): number => it.limits.memory_mb + DEFAULT_REQUEST_MB;
+  const sizeOf = ({ limits, contract }: Revision): number =>
+    limits.memory_mb +
+    DEFAULT_REQUEST_MB +
+    (hasServices && contract === "http-port" ? SIDECAR_REQUEST_MB : 0);
   const neighbours = others.filter((it) => it.project === revision.project);
   const pods = sum(neighbours.map(minimumOf));
   const freeMb = quota.memory_mb - sum(neighbours.map((it) => minimumOf(it) * sizeOf(it)));

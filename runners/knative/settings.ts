@@ -3,7 +3,7 @@ import ipaddr from "ipaddr.js";
 import { z } from "zod";
 import { clusterServiceOf, parseHostRule, unbracketed } from "../../model/host-rules.ts";
 import { Name } from "../../model/names.ts";
-import { HostName } from "../../model/network.ts";
+import { BaseUrl, HostName } from "../../model/network.ts";
 import { table } from "../../model/problems.ts";
 import { IMAGE_FIELDS } from "./images/settings.ts";
 
@@ -51,6 +51,8 @@ export const ClusterSettings = table({
     .union([HostName, z.literal(false)], 'must be the name of a RuntimeClass, such as "gvisor", or false')
     .default("gvisor"),
   dns: z.array(Endpoint).max(8).default(["kube-dns.kube-system.svc:53"]),
+  services_url: BaseUrl.optional(),
+  services_ca: Path.optional(),
   services_listener: Endpoint.optional(),
   quota: table({
     pods: z.int().min(1).default(100),

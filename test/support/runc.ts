@@ -53,16 +53,18 @@ async function umoci(...args) {
  *
  * By default it shares this machine's network and gets a $PORT of its own, so it reaches every loopback server.
  * With `reach`, a list of ports, it has a network of its own with PORT=8080, where only those ports of 127.0.0.1 lead
- * out. So has an image whose command spells out 8080.
+ * out. So has an image whose command spells out 8080. A pod's containers share a `network`, which ends with any.
+ * `mounts` are read-only folders by their path inside.
  *
  * It gives `port`, on this machine's 127.0.0.1; `listening`, which resolves with false if the container ends first;
  * `output`, which grows; `ended`, with the `status` (137 if it ran out of memory); `says(text)`; and `stop(signal)`.
  */
-export async function runImage(image, { authFile, env = {}, memoryMb = 512, user, reach } = {}) {
+export async function runImage(image, options = {}) {
+  const { authFile, env = {}, args = [], mounts = {}, memoryMb = 512, user, reach } = options;
   const { rootfs, spec: unchanged } = await pullImage(image, { authFile });
   const spec = structuredClone(unchanged);
   const isApart = reach !== undefined || spec.process.args.some((word) => word.includes(IMAGE_PORT));
-  const network = isApart ? await ownNetwork(reach ?? []) : await sharedNetwork();
+  const network = options.network ?? (isApart ? await ownNetwork(reach ?? []) : await sharedNetwork());
   const id = `loams-test-${randomUUID()}`;
   const own = Object.entries({ ...env, PORT: network.innerPort });
   const inherited = spec.process.env.filter((line) => !own.some(([name]) => line.startsWith(`${name}=`)));
@@ -72,6 +74,9 @@ export async function runImage(image, { authFile, env = {}, memoryMb = 512, user
   Object.assign(spec.process.user, user);
   spec.process.env = [...inherited, ...own.map((pair) => pair.join("="))];
   spec.mounts.push({ destination: "/tmp", type: "tmpfs", source: "tmpfs", options: ["nosuid", "mode=1777"] });
+  spec.process.args.push(...args);
+  for (const [destination, source] of Object.entries(mounts))
+    spec.mounts.push({ destination, source, type: "bind", options: ["bind", "ro"] });
   spec.linux.namespaces = [...spec.linux.namespaces.filter((it) => it.type !== "network"), ...network.joined];
   spec.linux.cgroupsPath = beneathOwnCgroup(id);
   spec.linux.resources.memory = { limit: memoryMb * 2 ** 20, swap: memoryMb * 2 ** 20 };
@@ -131,7 +136,7 @@ async function sharedNetwork() {
 }
 
 /** A listener stays in the network where it was made, so each side accepts on listeners that the other made. */
-async function ownNetwork(ports) {
+export async function ownNetwork(ports) {
   const bridge = [process.execPath, join(ROOT, "test/support/bridge.ts"), IMAGE_PORT, ...ports].map(String);
   const child = spawn("unshare", ["--net", "--", ...bridge], {
     stdio: ["ignore", "ignore", "inherit", "ipc"],

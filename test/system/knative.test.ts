@@ -18,6 +18,7 @@ import { secureUpstream } from "../support/knative/webhook.ts";
 import { answering, project, run, serve } from "../support/loams.ts";
 import { BIN, lacks, ROOT } from "../support/machine.ts";
 import { POSTGRES, postgres } from "../support/postgres.ts";
+import { servicesOnKnative } from "./knative-services.ts";
 
 test("a server with no cluster says how to give it one", async () => {
   const { stderr } = await (await serve()).attempt("deploy", project("shop", { app: { runner: "knative" } }));
@@ -584,11 +585,21 @@ describe.skipIf(lacksCluster())("on Knative", () => {
       expect((await first).headers["x-loams-runner"]).toBe("supervisor");
     });
 
+    test("a deploy that needs the services is refused while pods can't reach them", async () => {
+      const { stderr } = await server.attempt(
+        "deploy",
+        project("needy", { app: onKnative("", { kv: ["NOTES"] }) }),
+      );
+      expect(stderr).toMatch(/functions\.app\.kv: .*services_url/);
+    });
+
     test("`loams doctor` says how it is", async () => {
       const { stdout } = await server.attempt("doctor");
-      expect(stdout).toMatch(/ok +knative runner +calls go to http:/);
+      expect(stdout).toMatch(/ok +knative runner +calls go to http:.*pods have no services/);
     });
   });
+
+  servicesOnKnative(() => cluster);
 
   test.skipIf(lacks(POSTGRES))(
     "the Express and Django examples reach PostgreSQL through their NetworkPolicies",
@@ -643,6 +654,17 @@ describe.skipIf(lacksCluster())("on Knative", () => {
       metadata: { name: "x", namespace: "data" },
     };
     await expect(kube.apply(policy, asServer)).rejects.toThrow("outside its projects'");
+
+    const theirs = { apiVersion: "v1", kind: "Secret", metadata: { name: "theirs", namespace: "data" } };
+    const secrets = "/api/v1/namespaces/data/secrets";
+    await kube.apply(theirs);
+    await expect(kube.apply(theirs, asServer)).rejects.toThrow("cannot patch");
+    await expect(kube.send("GET", secrets, asServer)).rejects.toThrow("cannot list");
+    await expect(kube.send("DELETE", secrets, asServer)).rejects.toThrow("outside its projects'");
+    for (const [method, path] of Object.entries({ POST: secrets, PUT: `${secrets}/theirs` }))
+      await expect(kube.send(method, path, { ...asServer, body: theirs })).rejects.toThrow(
+        "outside its projects'",
+      );
   });
 
   test("a server in a pod uses the pod's service account", async () => {

@@ -11,6 +11,7 @@ import { verdictOn } from "../../runners/knative/readiness.ts";
 import { refusalsOf } from "../../runners/knative/refusals.ts";
 import { addressRules, grantedServices, serviceRule } from "../../runners/knative/resources/egress.ts";
 import { lacksOfRoom } from "../../runners/knative/room.ts";
+import { servicesReachOf } from "../../runners/knative/services-reach.ts";
 import { ClusterSettings } from "../../runners/knative/settings.ts";
 import { readPullSecret } from "../../runners/knative/survey.ts";
 import { loadConfig } from "../../server/config.ts";
@@ -164,6 +165,7 @@ test.each([
   [{ knative: { concurrency: 11 } }, { "container-concurrency-max-limit": "10" }, /limit of 10/],
   [{ knative: { max_instances: 4 } }, { "max-scale-limit": "3" }, /max-scale-limit of 3/],
   [{ knative: { min_instances: 1 } }, { "app.kubernetes.io/version": "1.20.3" }, /needs Knative 1\.21/],
+  [{ secrets: ["PORT"] }, {}, /secrets: PORT is set by Knative/],
   [{ vars: { BIG: "é".repeat(300_000) } }, {}, /512 KiB/],
   [{ network: { allow: ["db.data.svc"] } }, {}, /needs its port/],
   [{}, { "kubernetes.podspec-volumes-emptydir": "Disabled" }, /podspec-volumes-emptydir is off/],
@@ -176,6 +178,39 @@ test.each([
   };
   const flags = { "kubernetes.podspec-runtimeclassname": "Enabled", ...config };
   expect([...refusalsOf(revision, SETTINGS, flags)]).toEqual([expect.stringMatching(refusal)]);
+});
+
+test("a cluster that allows no sidecar is refused only the pods that have one", () => {
+  const revision = { vars: {}, limits: { wall_ms: 1000 }, network: { allow: [] } };
+  const flags = { "kubernetes.podspec-runtimeclassname": "enabled", "multi-container": "disabled" };
+  expect([...refusalsOf(revision, SETTINGS, flags, false)]).toEqual([]);
+  expect([...refusalsOf(revision, SETTINGS, flags, true)]).toEqual([
+    expect.stringContaining("multi-container"),
+  ]);
+});
+
+test.each([
+  [{}, undefined, { lack: expect.stringMatching(/neither services_url .* is set$/) }],
+  [
+    { services_listener: "10.0.0.1:1" },
+    undefined,
+    { listener: "10.0.0.1:1", lack: expect.stringContaining("though") },
+  ],
+  [{}, "https://a.example", { lack: expect.stringContaining("can open a.example:443") }],
+  [{}, "http://127.0.0.1:8789", { lack: expect.stringContaining("can open 127.0.0.1:8789") }],
+  [{}, "https://[fd00::1]", { url: "https://[fd00::1]", listener: "[fd00::1]:443" }],
+  [
+    { services_listener: "a.b.svc:1" },
+    "https://a.example/s",
+    { url: "https://a.example/s", listener: "a.b.svc:1" },
+  ],
+  [
+    { services_url: "http://a.b.svc" },
+    "https://a.example",
+    { url: "http://a.b.svc", listener: "a.b.svc:80" },
+  ],
+])("with %j and the services_url %s, pods have a URL only if they can reach it", (settings, url, reach) => {
+  expect(servicesReachOf(settings, url)).toEqual(reach);
 });
 
 describe("room for pods that are always on", () => {
@@ -198,8 +233,14 @@ describe("room for pods that are always on", () => {
     ["beside another project", on(5), [on(8, { project: "blog" })], [/org may keep 12 .* keep 8/]],
     ["in an org at its cap, in place of another", on(4), [on(4), on(8, { project: "blog" })], []],
     ["in an org over its cap, with no minimum", on(0), [on(20, { project: "blog" })], []],
+    [
+      "with a sidecar each",
+      on(10, { contract: "http-port", limits: { memory_mb: 750 } }),
+      [],
+      [/holds 9 pods/],
+    ],
   ])("%s", (_where, revision, others, lacks) => {
-    expect([...lacksOfRoom(revision, others, { quota })]).toEqual(
+    expect([...lacksOfRoom(revision, others, { quota }, true)]).toEqual(
       lacks.map((it) => expect.stringMatching(it)),
     );
   });
@@ -234,6 +275,7 @@ describe("the [knative] table", () => {
     [{ cluster_cidrs: ["10.0.0.0"] }, "knative.cluster_cidrs[0]: must be a range"],
     [{ dns: ["dns.example:53"] }, "knative.dns[0]: must be a Service"],
     [{ runtime_class: true }, "knative.runtime_class: must be the name of a RuntimeClass"],
+    [{ services_url: "loams.loams.svc:8789" }, "knative.services_url: must be an http or https URL"],
     [{ pull_secrets: "x" }, 'did you mean "pull_secret"'],
   ])("with %j says what is wrong", (change, message) => {
     expect(() => load({ ...TABLE, ...change })).toThrow(message);

@@ -3,7 +3,9 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { connect, createServer as createHttp2Server } from "node:http2";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { setDefaultCACertificates } from "node:tls";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { checkFetch } from "../../bootstrap/lambda/egress.ts";
@@ -13,6 +15,8 @@ import { DualServer } from "../../gateway/http/dual-server.ts";
 import { selfSigned } from "../support/certificate.ts";
 import { atEnd, scratch } from "../support/cleanup.ts";
 import { freePort, get, open, upstream } from "../support/http.ts";
+import { start } from "../support/loams.ts";
+import { ROOT } from "../support/machine.ts";
 
 const GRPC = { ":method": "POST", "content-type": "application/grpc", te: "trailers" };
 
@@ -148,4 +152,27 @@ test.each([
   expect(await get(`${url}/a`)).toMatchObject({ status: 503, json: { errorCode: `ERR_${code}`, message } });
   const [head] = await once(stream({ ...GRPC, ":path": "/a" }).end(), "response");
   expect(head).toMatchObject({ "grpc-status": "14", "grpc-message": message });
+});
+
+test("a sidecar that is told to end stays while its app listens or is connected, and then ends", async () => {
+  const url = `http://${await upstream(answer)}`;
+  const access = join(scratch({ access: JSON.stringify({ url, token: "t" }) }), "access");
+  const app = createServer().listen(0, "127.0.0.1");
+  const port = await freePort();
+  const config = { access, ports: [port], appPort: app.address().port, quietMs: 50 };
+  const command = [process.execPath, join(ROOT, "bootstrap/port-server/sidecar.ts")];
+  const sidecar = start([JSON.stringify(config)], { command });
+  await expect.poll(async () => (await get(`http://127.0.0.1:${port}/a`)).json.token).toBe("t");
+
+  const ended = sidecar.stop();
+  for (let looks = 0; looks < 3; looks++) await once(app, "connection");
+  const { outgoing, head } = open(`http://127.0.0.1:${port}/echo`, { method: "POST" });
+  outgoing.write("one ");
+  const response = await head;
+  app.close();
+  // Nothing tells that it has looked, and stayed.
+  await sleep(300);
+  outgoing.end("two");
+  expect(await text(response)).toBe("one two");
+  expect((await ended).status).toBe(0);
 });

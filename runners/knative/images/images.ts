@@ -6,11 +6,12 @@ import { PORT_SERVER_ENV, type PortServerConfig } from "../../../model/port-serv
 import type { Revision } from "../../../model/revision.ts";
 import { Serial } from "../../../model/serial.ts";
 import { RunnerError } from "../../runner.ts";
+import { SIDECAR } from "../names.ts";
 import { tagOf, topOf, variantOf } from "./assemble.ts";
 import { type Base, readBases } from "./base.ts";
 import { RegistryError, unsupported } from "./failures.ts";
 import type { Content, Descriptor } from "./oci.ts";
-import { recipeOf } from "./recipe.ts";
+import { type Recipe, recipeOf, SIDECAR_RECIPE } from "./recipe.ts";
 import {
   isAnotherOrgs,
   nameOf,
@@ -27,9 +28,11 @@ const BUILD_MINUTES = 15;
 const BASE_KEPT_MS = 600_000;
 
 /** What the pod of a `fetch` function needs in its environment, beside its vars. It holds none of their values. */
-export function fetchEnvOf({ vars, network, limits }: Revision): Record<string, string> {
+export function fetchEnvOf(revision: Revision, access?: string): Record<string, string> {
+  const { vars, secrets = [], kv, buckets, network, limits } = revision;
   const config: PortServerConfig = {
-    vars: Object.keys(vars).sort(),
+    vars: [...Object.keys(vars), ...secrets].sort(),
+    ...{ kv, buckets, access },
     allow: network.allow,
     wallMs: limits.wall_ms,
     cpuMs: Math.min(limits.cpu_ms, limits.wall_ms),
@@ -59,9 +62,18 @@ export class Images {
   async imageOf(revision: Revision, artifact: Artifact, signal: AbortSignal): Promise<string> {
     const named = artifact.index.app?.image;
     if (named !== undefined) return this.#admit(named, revision.org);
+    return this.#publish(revision, revision.function, recipeOf(artifact), signal);
+  }
+
+  /** It goes to the project's repository, since the pull secret is known to reach that. */
+  sidecarOf(revision: Revision, signal: AbortSignal): Promise<string> {
+    return this.#publish(revision, SIDECAR, SIDECAR_RECIPE, signal);
+  }
+
+  async #publish(revision: Revision, name: string, recipe: Recipe, signal: AbortSignal): Promise<string> {
     const bounded = AbortSignal.any([signal, AbortSignal.timeout(BUILD_MINUTES * 60_000)]);
     try {
-      return await unlessAborted(this.#build(revision, artifact, bounded), bounded);
+      return await unlessAborted(this.#build(revision, name, recipe, bounded), bounded);
     } catch (error) {
       throw failureOf(error, bounded);
     }
@@ -83,8 +95,7 @@ export class Images {
     throw unsupported(`The image ${image} belongs to another org; name one of your own`);
   }
 
-  async #build(revision: Revision, artifact: Artifact, signal: AbortSignal): Promise<string> {
-    const recipe = recipeOf(artifact);
+  async #build(revision: Revision, name: string, recipe: Recipe, signal: AbortSignal): Promise<string> {
     const baseImage = this.#baseImageFor(recipe.program);
     const layers = await recipe.layers(signal);
     const from = new Remote(this.#registries, baseImage, "pull", signal);
@@ -94,13 +105,13 @@ export class Images {
     const top = topOf(variants);
 
     const push = async (): Promise<void> => {
-      if (await to.has("manifests", tagOf(revision.function, top))) return;
+      if (await to.has("manifests", tagOf(name, top))) return;
       for (const layer of bases.flatMap((base) => base.layers)) await this.#copy(layer, from, to);
       for (const { descriptor, bytes } of [...layers, ...variants.map((it) => it.config)])
         if (!(await to.has("blobs", descriptor.digest))) await to.putBlob(descriptor, bytes);
       // The top comes last, so that whoever finds its tag finds all the rest.
       for (const manifest of new Set<Content>([...variants.map((it) => it.manifest), top]))
-        await to.putManifest(tagOf(revision.function, manifest), manifest);
+        await to.putManifest(tagOf(name, manifest), manifest);
     };
     const reference = `${nameOf(to.repository)}@${top.descriptor.digest}`;
     await this.#serial.run(reference, push).catch(during("The image could not be pushed"));

@@ -4,7 +4,7 @@ import { posix } from "node:path";
 import { fileURLToPath } from "node:url";
 import { APP_MAIN, commandOf, type Start, TREE_FILE, TREE_ROOT } from "../../../model/app.ts";
 import { type Artifact, BUNDLE } from "../../../model/artifact.ts";
-import { PORT_SERVER } from "../../../model/port-server.ts";
+import { DAPR_SIDECAR, PORT_SERVER } from "../../../model/port-server.ts";
 import { unsupported } from "./failures.ts";
 import { flatLayer, type Layer, treeLayer } from "./layers.ts";
 
@@ -34,6 +34,14 @@ export function recipeOf({ index: { app, site, unsupported: obstacles }, files }
     layers: () => Promise.all([bootstrapLayer(PORT_SERVER), flatLayer(TREE_ROOT, code)]),
   };
 }
+
+/** It is the same for every app. Its young generation is small, since it only passes bytes on. */
+export const SIDECAR_RECIPE: Recipe = {
+  program: "node",
+  entrypoint: ["node", "--max-semi-space-size=1", `/${BOOTSTRAP_FOLDER}/${DAPR_SIDECAR}`],
+  workingDir: "/",
+  layers: () => Promise.all([bootstrapLayer(DAPR_SIDECAR)]),
+};
 
 function appRecipe(start: Start, tree: Uint8Array): Recipe {
   const surroundings = { node: ["node"], bootstrapFolder: `/${BOOTSTRAP_FOLDER}`, port: IMAGE_PORT };

@@ -120,7 +120,7 @@ function clusterRanges({ cluster_cidrs, ingress }: Layout): Range[] {
 }
 
 /** In a pod that is the pod itself. Such an entry is there for `loams dev`. */
-function isLoopback(rule: HostRule): boolean {
+export function isLoopback(rule: HostRule): boolean {
   const range = rangeIn(rule);
   return range ? LOOPBACK.some((it) => holds(it, range)) : rule.host === "localhost";
 }

@@ -3,16 +3,12 @@
  * Knative's routes is part of a release, and Knative's collector, which spares a Service's latest revision, leaves it be.
  */
 
-import type { App } from "../../../model/app.ts";
 import type { Revision } from "../../../model/revision.ts";
 import { TIER } from "../../../model/settings.ts";
 import type { Service } from "../api.ts";
-import { IMAGE_USER } from "../images/assemble.ts";
-import { fetchEnvOf } from "../images/images.ts";
-import { IMAGE_PORT } from "../images/recipe.ts";
 import {
   ANNOTATION,
-  CONTAINER,
+  type Held,
   LABEL,
   namespaceOf,
   ownerLabels,
@@ -20,15 +16,16 @@ import {
   serviceNameOf,
 } from "../names.ts";
 import type { ClusterSettings } from "../settings.ts";
+import { type Contents, containersFor } from "./containers.ts";
 
 export const MIN_SCALE = "autoscaling.knative.dev/min-scale";
 export const PROGRESS_DEADLINE = "serving.knative.dev/progress-deadline";
 
 const LABEL_LENGTH = 63;
 
-export interface Build {
-  image: string;
-  app: App | undefined;
+export interface Build extends Contents {
+  /** It was made before there were services. */
+  isOlder: boolean;
   attempt: string;
   /** How long Knative waits for a pod, such as "300s". */
   deadline: string;
@@ -50,6 +47,7 @@ export function serviceFor(settings: ClusterSettings, revision: Revision, build:
   const annotations = {
     [ANNOTATION.version]: revision.version,
     [ANNOTATION.attempt]: build.attempt,
+    ...(build.stamp !== undefined && { [ANNOTATION.stamp]: build.stamp }),
     [PROGRESS_DEADLINE]: build.deadline,
     [MIN_SCALE]: String(min_instances),
     ...(max_instances !== undefined && { "autoscaling.knative.dev/max-scale": String(max_instances) }),
@@ -59,6 +57,7 @@ export function serviceFor(settings: ClusterSettings, revision: Revision, build:
     "features.knative.dev/http-full-duplex": "Enabled",
   };
   const timeoutSeconds = timeoutSecondsOf(revision);
+  const held: (Held | undefined)[] = [build.services && "token", build.stamp ? "values" : undefined];
   return {
     apiVersion: "serving.knative.dev/v1",
     kind: "Service",
@@ -66,6 +65,7 @@ export function serviceFor(settings: ClusterSettings, revision: Revision, build:
       name,
       namespace: namespaceOf(installation, revision),
       labels: { ...labels, "networking.knative.dev/visibility": "cluster-local" },
+      ...(!build.isOlder && { annotations: { [ANNOTATION.held]: held.join(" ").trim() } }),
     },
     spec: {
       template: {
@@ -78,8 +78,7 @@ export function serviceFor(settings: ClusterSettings, revision: Revision, build:
           ...(pull_secret !== undefined && { imagePullSecrets: [{ name: PULL_SECRET }] }),
           automountServiceAccountToken: false,
           enableServiceLinks: false,
-          containers: [containerFor(revision, build)],
-          volumes: [{ name: "tmp", emptyDir: { sizeLimit: "512Mi" } }],
+          ...containersFor(revision, build),
         },
       },
     },
@@ -88,28 +87,4 @@ export function serviceFor(settings: ClusterSettings, revision: Revision, build:
 
 export function timeoutSecondsOf({ limits }: Revision): number {
   return Math.ceil(limits.wall_ms / 1000);
-}
-
-function containerFor(revision: Revision, { image, app }: Build) {
-  const memory = `${revision.limits.memory_mb}Mi`;
-  // Someone's own image expects a home that it can write to.
-  const env = { ...(app?.image && { HOME: "/tmp" }), ...revision.vars, ...(!app && fetchEnvOf(revision)) };
-  return {
-    name: CONTAINER,
-    image,
-    ports: [{ name: app?.protocol ?? "http1", containerPort: IMAGE_PORT }],
-    // Kubernetes would fill in `$(NAME)`, and reads `$$` as one `$`.
-    env: Object.entries(env).map(([name, value]) => ({ name, value: value.replaceAll("$", () => "$$") })),
-    resources: { requests: { memory }, limits: { memory } },
-    volumeMounts: [{ name: "tmp", mountPath: "/tmp" }],
-    securityContext: {
-      runAsNonRoot: true,
-      runAsUser: IMAGE_USER,
-      runAsGroup: IMAGE_USER,
-      readOnlyRootFilesystem: true,
-      allowPrivilegeEscalation: false,
-      capabilities: { drop: ["ALL"] },
-      seccompProfile: { type: "RuntimeDefault" },
-    },
-  };
 }

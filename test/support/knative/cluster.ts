@@ -66,7 +66,7 @@ export async function startCluster() {
       env: registry.env,
     }),
     /** A runner of an installation of its own, unless `more` names one. `logs` grows with what its pods print. */
-    runner(more) {
+    runner(more, lent) {
       const installation = `i${randomBytes(8).toString("hex")}`;
       const settings = ClusterSettings.parse({ ...table, installation, ...more });
       const logs = [];
@@ -76,7 +76,10 @@ export async function startCluster() {
         kubeconfig: loadKubeconfig(settings.kubeconfig),
         ingressCa: settings.ingress_ca && readFileSync(settings.ingress_ca),
         log: (_source, entry) => logs.push(entry.message),
+        services: { url: undefined, onRevoked: () => () => {} },
+        secrets: { onChange: () => () => {} },
         logger: { info() {}, warn() {}, error: console.error },
+        ...lent,
       });
       atEnd(() => runner.close());
       const placeOf = (revision) => {

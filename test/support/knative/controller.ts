@@ -38,7 +38,9 @@ export async function startController(kube, node) {
     const { timeoutSeconds, responseStartTimeoutSeconds, containerConcurrency, ...spec } = template.spec;
     const revision = {
       name: `${name}-${String(generation).padStart(5, "0")}`,
-      protocol: spec.containers[0].ports[0].name,
+      protocol: spec.containers.find((it) => it.ports).ports[0].name,
+      /** The ingress keeps a promise here for each call in flight. */
+      calls: new Set(),
       minScale: minScaleOf(template.metadata),
       /** Starts a pod unless there is one. */
       async activate() {
@@ -94,9 +96,10 @@ export async function startController(kube, node) {
         `Revision "${revision.name}" failed with message: ${failure}.`,
       );
     if (!port || state.generation !== generation) return;
-    const earlier = state.revisions.splice(0, state.revisions.indexOf(revision));
     state.routed = revision;
-    await Promise.all(earlier.map(collect));
+    // The earlier Revisions stay, and lose their pods once those have drained.
+    for (const it of state.revisions.slice(0, state.revisions.indexOf(revision)))
+      void Promise.all(it.calls).then(it.stop);
     await report("True");
   }
 

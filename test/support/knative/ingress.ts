@@ -25,11 +25,15 @@ export async function startIngress(controller, keys) {
     void dial({ host, port }, "http/1.1").then((it) => done(null, it), done);
 
   /** Gives a pod's port, or else the status with which Knative answers by itself. */
-  async function route(headers, protocol) {
+  async function route(headers, call, protocol) {
     heads.push(headers);
     const revision = controller.routeTo(headers.host ?? headers[":authority"]);
     if (!revision) return { status: 404 };
     if (headers["k-network-probe"] || /^kube-probe\//.test(headers["user-agent"])) return { status: 200 };
+    const over = new Promise((resolve) => call.once("close", resolve)).then(() =>
+      revision.calls.delete(over),
+    );
+    revision.calls.add(over);
     const { port } = await revision.activate().catch(() => ({}));
     return port && (protocol ?? revision.protocol) === revision.protocol ? { port } : { status: 502 };
   }
@@ -42,7 +46,7 @@ export async function startIngress(controller, keys) {
   const http1 = createServer(
     { requestTimeout: 0, keepAliveTimeout: 0, maxHeaderSize: 1 << 17 },
     async (near, response) => {
-      const { port, status } = await route(near.headers);
+      const { port, status } = await route(near.headers, response);
       if (!port) return void response.writeHead(status).end();
       const { method, url: path, rawHeaders } = near;
       const far = request({ host: "127.0.0.1", port, agent, method, path, headers: restored(rawHeaders) });
@@ -58,7 +62,7 @@ export async function startIngress(controller, keys) {
     },
   );
   http1.on("upgrade", async (near, socket, rest) => {
-    const { port, status } = await route(near.headers);
+    const { port, status } = await route(near.headers, socket);
     if (!port) return void socket.end(`HTTP/1.1 ${status} No\r\ncontent-length: 0\r\n\r\n`);
     const far = connect(port, "127.0.0.1");
     const lines = pairsOf(restored(near.rawHeaders)).map((pair) => `${pair.join(": ")}\r\n`);
@@ -68,7 +72,7 @@ export async function startIngress(controller, keys) {
 
   const http2 = createHttp2Server().on("stream", async (near, headers) => {
     near.on("error", () => {});
-    const { port, status } = await route(headers, "h2c");
+    const { port, status } = await route(headers, near, "h2c");
     if (!port) return void near.respond({ ":status": status }, { endStream: true });
     const { "k-original-host": host, ...rest } = headers;
     const session = connectHttp2(`http://127.0.0.1:${port}`).on("error", () => {});

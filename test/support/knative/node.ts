@@ -1,8 +1,9 @@
-/** Stands in for a node: it runs a Pod's container with runc, restarts it, and serves its log. */
+/** Stands in for a node: it runs a Pod's containers with runc, restarts them, serves the app's log and mounts Secrets. */
+import { chmodSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { atEnd, scratch } from "../cleanup.ts";
-import { runImage } from "../runc.ts";
+import { ownNetwork, runImage } from "../runc.ts";
 import { eventually, pathOf } from "./kubernetes.ts";
 import { secureUpstream } from "./webhook.ts";
 
@@ -13,7 +14,15 @@ function expand(value = "", known) {
   return value.replace(/\$\$|\$\((\w+)\)/g, (all, name) => (name ? (known[name] ?? all) : "$"));
 }
 
-/** With `isFenced()` a pod reaches only the loopback ports that its NetworkPolicies open to other pods. */
+/** Each file is replaced whole, as by the kubelet, though that takes up to a minute or two. */
+function project({ data }, folder) {
+  for (const [name, value] of Object.entries(data)) {
+    writeFileSync(join(folder, ".next"), Buffer.from(value, "base64"), { mode: 0o644 });
+    renameSync(join(folder, ".next"), join(folder, name));
+  }
+}
+
+/** With `isFenced()`, or with a sidecar, a pod has a network of its own, and reaches only the loopback ports that its NetworkPolicies open to other pods. */
 export async function startNode(kube, isFenced) {
   const pods = new Map();
   const host = await secureUpstream(kube, async (request, response) => {
@@ -34,6 +43,13 @@ export async function startNode(kube, isFenced) {
     daemonEndpoints: { kubeletEndpoint: { Port: Number(host.split(":")[1]) } },
   };
   await kube.send("POST", "/api/v1/nodes", { body: { metadata: { name: NODE }, status } });
+
+  await kube.watch("/api/v1/secrets", ({ type, object }) => {
+    for (const pod of type === "DELETED" ? [] : pods.values()) {
+      const folder = pod.volumes.get(pathOf(object));
+      if (folder && !pod.isDeleted) project(object, folder);
+    }
+  });
 
   /** `started` resolves with the container's port, with `{ exit }` if it ends first, or with neither. */
   async function startPod(metadata, spec) {
@@ -56,11 +72,14 @@ export async function startNode(kube, isFenced) {
 
 class Pod {
   isDeleted = false;
+  /** Folders, by the path of their Secret. */
+  volumes = new Map();
+  sidecars = [];
   #restartCount = 0;
   #lastState = {};
 
   constructor(kube, object, isFenced) {
-    Object.assign(this, { kube, object, isFenced, spec: object.spec.containers[0] });
+    Object.assign(this, { kube, object, isFenced, spec: object.spec.containers.find((it) => it.ports) });
     this.started = this.#start();
   }
 
@@ -68,6 +87,13 @@ class Pod {
     this.isDeleted = true;
     await this.kube.send("DELETE", `${pathOf(this.object)}?gracePeriodSeconds=0`).catch(() => {});
     await (await this.launching?.catch(() => {}))?.stop("SIGKILL");
+  }
+
+  /** All its containers get SIGTERM at once. Resolves when the app has ended. */
+  async terminate() {
+    this.isDeleted = true;
+    for (const sidecar of this.sidecars) void sidecar.stop();
+    return this.run.container.stop();
   }
 
   async #start() {
@@ -88,22 +114,49 @@ class Pod {
     return { port: container.port };
   }
 
+  /** In order, without waiting for any to listen. Unlike a kubelet, it ends the sidecars with the app. */
   async #launch() {
-    const { image, env = [], resources, securityContext } = this.spec;
-    const { metadata, spec } = this.object;
-    const [secret] = spec.imagePullSecrets ?? [];
-    const found =
-      secret && (await this.kube.get(`/api/v1/namespaces/${metadata.namespace}/secrets/${secret.name}`));
-    const logins = found ? Buffer.from(found.data[".dockerconfigjson"], "base64") : "{}";
+    const { containers } = this.object.spec;
+    if (containers.length === 1)
+      return this.#run(this.spec, { reach: this.isFenced ? await this.#openPorts() : undefined });
+    const network = await ownNetwork(await this.#openPorts());
+    const running = [];
+    for (const spec of containers) running.push(await this.#run(spec, { network }));
+    const app = running[containers.indexOf(this.spec)];
+    const sidecars = running.filter((it) => it !== app);
+    void app.ended.then(() => Promise.all(sidecars.map((it) => it.stop("SIGKILL"))));
+    this.sidecars = sidecars;
+    return app;
+  }
+
+  #secretPath(name) {
+    return `/api/v1/namespaces/${this.object.metadata.namespace}/secrets/${name}`;
+  }
+
+  async #run({ image, args, env = [], volumeMounts = [], resources, securityContext }, place) {
+    const { imagePullSecrets: [pull] = [], volumes } = this.object.spec;
+    const read = async ({ name, key }) =>
+      Buffer.from((await this.kube.get(this.#secretPath(name))).data[key], "base64").toString();
+    const logins = pull ? await read({ ...pull, key: ".dockerconfigjson" }) : "{}";
     const known = {};
-    for (const { name, value } of env) known[name] = expand(value, known);
+    for (const { name, value, valueFrom } of env)
+      known[name] = valueFrom ? await read(valueFrom.secretKeyRef) : expand(value, known);
+    const mounts = {};
+    for (const { name, mountPath } of volumeMounts) {
+      const { secret } = volumes.find((it) => it.name === name);
+      if (!secret) continue;
+      const [path, folder] = [this.#secretPath(secret.secretName), scratch()];
+      chmodSync(folder, 0o755);
+      project(await this.kube.get(path), folder);
+      this.volumes.set(path, folder);
+      mounts[mountPath] = folder;
+    }
     const [, amount, unit] = /^(\d+)([MG])i$/.exec(resources.limits.memory);
     return runImage(image, {
+      ...{ ...place, args, mounts, env: known },
       authFile: join(scratch({ "config.json": logins }), "config.json"),
-      env: known,
       memoryMb: amount * (unit === "G" ? 1024 : 1),
       user: { uid: securityContext.runAsUser, gid: securityContext.runAsGroup },
-      reach: this.isFenced ? await this.#openPorts() : undefined,
     });
   }
 

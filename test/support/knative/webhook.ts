@@ -37,7 +37,20 @@ function* refusalsOf({ metadata, spec: { template } }, features, mostSeconds) {
     if (persistentVolumeClaim && isOff("podspec-persistent-volume-claim"))
       yield barred("volumes.persistentVolumeClaim");
   }
-  for (const { image, env = [], ports = [], securityContext } of spec.containers) {
+  if (spec.containers.length > 1) {
+    if ((features["multi-container"] ?? "enabled") !== "enabled") yield "multi-container is off";
+    if (spec.containers.flatMap((it) => it.ports ?? []).length !== 1) yield "Only a single port is allowed";
+  }
+  for (const { name, secret } of spec.volumes ?? []) {
+    const mounts = spec.containers.flatMap((it) => it.volumeMounts ?? []).filter((it) => it.name === name);
+    if (mounts.length === 0) yield `volume with name "${name}" not mounted`;
+    if (secret && mounts.some((it) => !it.readOnly)) yield "volume mount should be readOnly";
+  }
+  for (const { image, env = [], ports = [], securityContext, ...rest } of spec.containers) {
+    const isProbed = rest.livenessProbe ?? rest.readinessProbe ?? rest.startupProbe;
+    if (isProbed && ports.length === 0 && features["multi-container-probing"] !== "enabled")
+      yield barred("probes");
+    if (rest.lifecycle) yield barred("lifecycle");
     if (!image) yield "missing field(s): image";
     if (securityContext?.capabilities?.add && isOff("containerspec-addcapabilities"))
       yield barred("capabilities.add");
