@@ -73,12 +73,16 @@ export async function bareWorkerd({ folder }: Worker): Promise<Contender> {
   };
 }
 
-export async function miniflare({ script, compatibilityDate }: Worker): Promise<Contender> {
+export async function miniflare(
+  { script, compatibilityDate }: Omit<Worker, "folder">,
+  kvNamespaces: string[] = [],
+): Promise<Contender> {
   // With `cf` left on, Miniflare would fetch sample request metadata from Cloudflare.
   const options = {
     modules: true,
     script,
     compatibilityDate,
+    kvNamespaces,
     port: 0,
     cf: false,
     telemetry: { enabled: false },
@@ -92,7 +96,11 @@ export function loams(folder: string, functions: number, env: Record<string, str
 }
 
 /** A project on `loams serve` as it is by default, sandboxed, with a consumer on the meter socket. */
-export async function serve(folder: string, env: Record<string, string> = {}): Promise<Loams> {
+export async function serve(
+  folder: string,
+  env: Record<string, string> = {},
+  secrets: Record<string, string> = {},
+): Promise<Loams> {
   const data = join(folder, "data");
   const socket = join(folder, "meter.sock");
   const start = (...args: string[]): ChildProcess =>
@@ -120,6 +128,13 @@ export async function serve(folder: string, env: Record<string, string> = {}): P
     (await fetch(admin_url + path, { headers: { authorization: `Bearer ${token}` } })).json();
   const credentials = { LOAMS_URL: admin_url, LOAMS_TOKEN: token };
   const urlOf = (fn: number): string => `${url}/fn-dev/bench/f${fn}${ROUTE}`;
+  for (const [name, input] of Object.entries(secrets))
+    execFileSync(process.execPath, [BIN, "secret", "set", name], {
+      env: credentials,
+      stdio: "pipe",
+      cwd: folder,
+      input,
+    });
   execFileSync(process.execPath, [BIN, "deploy", folder], { env: credentials, stdio: "pipe" });
   return {
     url: urlOf(0),
