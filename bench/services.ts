@@ -1,4 +1,4 @@
-/** Compares a cached read with Miniflare's KV read, and watches memory over many token checks. */
+/** Compares a cached read with Miniflare's KV read. */
 import { copyFileSync, mkdtempDisposableSync, readFileSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -56,4 +56,4 @@ async function reads(): Promise<Result[]> {
   return results;
 }
 
-printResults(["MINIFLARE", "LOAMS"], [...(await reads())]);
+printResults(["MINIFLARE", "LOAMS"], await reads());

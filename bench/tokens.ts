@@ -1,4 +1,4 @@
-/** Whether memory stays flat over many checks of sandbox tokens. Run by itself, it exits with 1 if not. */
+/** Whether memory stays flat over many checks of sandbox tokens. */
 import { mkdtempDisposableSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -29,7 +29,7 @@ const REVISION: Revision = {
  * This process's peak of resident memory in each quarter of the checks, in MB, the Biscuit threads included.
  * Each sample follows a collection of the main heap, which V8 otherwise widens for as long as it is busy.
  */
-export async function tokenMemory(): Promise<{ peaks: number[]; ratio: number; isFlat: boolean }> {
+async function tokenMemory(): Promise<{ peaks: number[]; ratio: number; isFlat: boolean }> {
   using scratch = mkdtempDisposableSync(join(tmpdir(), "loams-bench-"));
   await using stack = new AsyncDisposableStack();
   const store = stack.adopt(await openStore(scratch.path, console), (it) => it.close());
@@ -66,15 +66,13 @@ export async function tokenMemory(): Promise<{ peaks: number[]; ratio: number; i
   return { peaks, ratio, isFlat: ratio <= MOST_GROWTH };
 }
 
-if (import.meta.main) {
-  const { peaks, ratio, isFlat } = await tokenMemory();
-  const figures = peaks.map((peak) => figure(peak));
-  const result: Result = [
-    "Peak RSS, MB",
-    figures,
-    `${ratio.toFixed(2)}× the second`,
-    `≤ ${MOST_GROWTH}×`,
-    isFlat,
-  ];
-  printResults(["FIRST QUARTER", "SECOND", "THIRD", "LAST"], [result]);
-}
+const { peaks, ratio, isFlat } = await tokenMemory();
+const figures = peaks.map((peak) => figure(peak));
+const result: Result = [
+  "Peak RSS, MB",
+  figures,
+  `${ratio.toFixed(2)}× the second`,
+  `≤ ${MOST_GROWTH}×`,
+  isFlat,
+];
+printResults(["FIRST QUARTER", "SECOND", "THIRD", "LAST"], [result]);

@@ -1,5 +1,6 @@
 /** What a manifest may say of a `static` site, which has no code to place, limit or configure. */
 import { z } from "zod";
+import { GRANT_FIELDS } from "./grants.ts";
 import type { Problem } from "./problems.ts";
 
 export const STATIC_RUNNER = "static";
@@ -18,7 +19,7 @@ export function* siteProblems(at: readonly string[], table: unknown): Generator<
   if (keys.runner === "lambda" || keys.runner === "knative")
     yield { path: [...at, "runner"], cause: `can't be "${keys.runner}", since ${SERVED_HERE}; remove it` };
   if (keys.burst) yield { path: [...at, "burst"], cause: `is of no use, since ${SERVED_HERE}; remove it` };
-  for (const key of ["lambda", "knative", "network", "vars", "subscriptions"])
+  for (const key of ["lambda", "knative", "network", "vars", "subscriptions", ...Object.keys(GRANT_FIELDS)])
     if (key in keys) yield { path: [...at, key], cause: NO_CODE };
   for (const key of ["cpu_ms", "memory_mb"])
     if (key in keysOf(keys.limits)) yield { path: [...at, "limits", key], cause: NO_CODE };

@@ -82,7 +82,7 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
   };
 
   const authorizer = await authorizerOf(parts);
-  const guard = new Guard(authorizer, (org) => store.orgs.get(org));
+  const guard = new Guard(authorizer, store);
 
   const state = new State(store.state, guard);
   const configuration = new Configuration(guard);

@@ -10,7 +10,7 @@ export const ENTRY_BYTES = 128;
 /** To be called in the transaction that stores the bytes. Throws if they would pass the quota. */
 export async function charge(transaction: Database, org: Org, project: string, bytes: number): Promise<void> {
   if (bytes <= 0) return refund(transaction, project, -bytes);
-  // A call outlives its project, whose name another org may have taken since.
+  // The project may have gone while the bytes were on their way.
   const owned = transaction
     .selectFrom("projects")
     .select("name")

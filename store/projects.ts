@@ -5,10 +5,16 @@ import { LIMITS } from "../model/limits.ts";
 import { type Environment, inHostName } from "../model/names.ts";
 import type { Database } from "./tables.ts";
 
+interface Claim {
+  /** No later project of the same name has it. */
+  id: string;
+  org: string;
+}
+
 /** Projects, each with the deployments that its environments point at. */
 export class Projects {
   readonly #database: Database;
-  readonly #ids = new Map<string, string>();
+  readonly #claims = new Map<string, Claim>();
 
   constructor(database: Database) {
     this.#database = database;
@@ -39,16 +45,16 @@ export class Projects {
       .execute();
   }
 
-  /** No later project of the same name has it. It is kept in memory, since each sandbox token is held to it. */
-  async idOf(name: string): Promise<string | undefined> {
-    if (this.#ids.has(name)) return this.#ids.get(name);
+  /** It is kept in memory, since each call of a service is held to it. */
+  async claimOn(name: string): Promise<Claim | undefined> {
+    if (this.#claims.has(name)) return this.#claims.get(name);
     const row = await this.#database
       .selectFrom("projects")
-      .select("id")
+      .select(["id", "org"])
       .where("name", "=", name)
       .executeTakeFirst();
-    if (row) this.#ids.set(name, row.id);
-    return row?.id;
+    if (row) this.#claims.set(name, row);
+    return row;
   }
 
   /** Makes the project if it is new. Its slug, and the host name that follows from it, are then the org's. */
@@ -74,6 +80,6 @@ export class Projects {
   /** With its deployments. */
   async delete(name: string): Promise<void> {
     await this.#database.deleteFrom("projects").where("name", "=", name).execute();
-    this.#ids.delete(name);
+    this.#claims.delete(name);
   }
 }

@@ -84,6 +84,8 @@ export async function openStore(
     await blobs.removeLoose();
     const entries = new Entries(database, blobs);
     sweeper.add((now) => entries.sweep(now));
+    const state = new StateStore(database);
+    sweeper.add((now) => state.sweep(now));
     const eventQueue = new EventQueue(database);
     sweeper.add((now) => eventQueue.sweep(now));
     return {
@@ -103,7 +105,7 @@ export async function openStore(
       sweeper,
       entries,
       dataBytesOf: (org) => bytesStoredBy(database, org),
-      state: new StateStore(database),
+      state,
       eventQueue,
       deadLetters: new DeadLetters(database),
       publishKeys: await PublishKeys.load(database),

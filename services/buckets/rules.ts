@@ -1,6 +1,6 @@
 /** What a bucket accepts, and what a condition, a range or a list of parts comes to. */
 import { hash } from "node:crypto";
-import parseRange from "range-parser";
+import { parse as parseRanges } from "range-parser";
 import type { ErrorCode } from "../../model/errors.ts";
 import { KIB, MIB } from "../../model/limits.ts";
 import type { Span } from "../../model/static-site.ts";
@@ -84,8 +84,8 @@ export function spanOf(
   { range, rangeHeader }: Pick<Asked<"get">, "range" | "rangeHeader">,
   size: number,
 ): Span {
-  const ranges = rangeHeader === undefined ? -1 : parseRange(size, rangeHeader);
-  const [only, other] = typeof ranges === "object" && ranges.type.toLowerCase() === "bytes" ? ranges : [];
+  const asked = rangeHeader === undefined ? undefined : parseRanges(size, rangeHeader);
+  const [only, other] = asked?.code === 0 && asked.type === "bytes" ? asked.ranges : [];
   if (only && !other) return { start: only.start, length: only.end - only.start + 1 };
   if (!range) return { start: 0, length: size };
   const { suffix, offset = Math.max(size - (suffix ?? size), 0), length = size - offset } = range;

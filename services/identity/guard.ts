@@ -2,6 +2,8 @@ import { LoamsError } from "../../model/errors.ts";
 import { missingGrant, type Operation } from "../../model/grants.ts";
 import type { Org } from "../../model/org.ts";
 import type { Revision } from "../../model/revision.ts";
+import { projectIsGone } from "../../store/data-quota.ts";
+import type { Store } from "../../store/store.ts";
 import type { Caller } from "./caller.ts";
 
 /** Decides what a function may do. */
@@ -19,14 +21,19 @@ export const deploymentGrants: Authorizer = {
   },
 };
 
+interface Owners {
+  orgs: Pick<Store["orgs"], "get">;
+  projects: Pick<Store["projects"], "claimOn">;
+}
+
 /** Each service asks this before it touches anything, whichever protocol it was called by. */
 export class Guard {
   readonly #authorizer: Authorizer;
-  readonly #orgOf: (name: string) => Org;
+  readonly #owners: Owners;
 
-  constructor(authorizer: Authorizer, orgOf: (name: string) => Org) {
+  constructor(authorizer: Authorizer, owners: Owners) {
     this.#authorizer = authorizer;
-    this.#orgOf = orgOf;
+    this.#owners = owners;
   }
 
   /** Resolves with the caller's org, whose quotas then apply. */
@@ -45,14 +52,17 @@ export class Guard {
   }
 
   activeOrg({ revision }: Caller): Org {
-    const org = this.#orgOf(revision.org);
+    const org = this.#owners.orgs.get(revision.org);
     if (org.suspended) throw new LoamsError("FORBIDDEN", "The function's org is suspended");
     return org;
   }
 
   async #refusalOf(caller: Caller, operation: Operation, name: string): Promise<string | undefined> {
     this.activeOrg(caller);
-    const refusal = await this.#authorizer.refusalOf(caller.revision, operation, name);
+    const { revision } = caller;
+    const refusal = await this.#authorizer.refusalOf(revision, operation, name);
+    // A call outlives its project, whose name another org may have taken since.
+    if ((await this.#owners.projects.claimOn(revision.project))?.org !== revision.org) throw projectIsGone();
     if (refusal || caller.operations?.includes(operation) !== false) return refusal;
     return `The token does not allow ${operation}`;
   }

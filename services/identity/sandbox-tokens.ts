@@ -61,7 +61,7 @@ export class SandboxTokens {
     const { operations, invocation } = claims;
     if (operations.length === 0)
       throw unauthenticated("The sandbox token has been narrowed, and allows nothing now");
-    if (claims.projectId !== (await projects.idOf(claims.project)))
+    if (claims.projectId !== (await projects.claimOn(claims.project))?.id)
       throw unauthenticated("The sandbox token's project has been deleted");
     const revision = invocation ? this.#calls.get(claims.id) : this.#roster.find(claims.revision);
     if (revision) return { revision, operations, invocationId: invocation || undefined };
@@ -82,7 +82,7 @@ export class SandboxTokens {
     deadline: number,
   ): Promise<{ token: string; id: string; expiresAt: number; forget(): void }> {
     const { org, project, environment, version } = revision;
-    const projectId = await this.#store.projects.idOf(project);
+    const projectId = (await this.#store.projects.claimOn(project))?.id;
     if (projectId === undefined)
       throw new LoamsError("NOT_FOUND", `The project "${project}" has been deleted`);
     const key = await this.#store.sandboxKeys.current();

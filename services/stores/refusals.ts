@@ -1,6 +1,5 @@
 /** workerd's bindings read a refusal from the head of a response, each in its own way, and only once they have sent all. */
 import { ServerResponse } from "node:http";
-import { finished } from "node:stream/promises";
 import { Hono, type MiddlewareHandler } from "hono";
 import { type ErrorCode, LoamsError, STATUS_BY_CODE } from "../../model/errors.ts";
 import { REFUSED_HEADER } from "../../model/services-protocol.ts";
@@ -66,7 +65,8 @@ function restated(form: Form): MiddlewareHandler<ServicesEnv> {
     // The answer goes at once, but is not ended, which would cut the connection under a body still being sent.
     async function* whileDraining(): AsyncGenerator<Uint8Array> {
       yield body;
-      await finished(incoming.resume(), { signal: AbortSignal.timeout(DRAIN_MS) }).catch(() => {});
+      // Not `resume`, which does nothing while a reader that has given up still listens.
+      await incoming.forEach(() => {}, { signal: AbortSignal.timeout(DRAIN_MS) }).catch(() => {});
     }
     const isOwed = !incoming.complete && error.code !== "UNAUTHENTICATED";
     c.res = undefined;

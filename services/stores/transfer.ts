@@ -72,7 +72,8 @@ export async function send(
   const length = String((lead?.length ?? 0) + span.length);
   const { outgoing } = c.env;
   c.set("status", 200);
-  outgoing.writeHead(200, { ...OWN_HEADERS, ...headers, "content-length": length });
+  for (const [name, value] of Object.entries({ ...OWN_HEADERS, ...headers, "content-length": length }))
+    outgoing.setHeader(name, value);
   if (bytes instanceof Uint8Array) {
     outgoing.end(lead ? Buffer.concat([lead, bytes]) : bytes);
     return RESPONSE_ALREADY_SENT;

@@ -54,7 +54,7 @@ async function start(settings = SETTINGS, sockets = new FairShare(100)) {
   });
   const config = loadConfig({ flags: { data: folder }, env: {}, file: join(folder, "server.toml") });
   const routes = [new Hono().get("/", (c) => c.text(c.var.caller.revision.id))];
-  const guard = new Guard(deploymentGrants, (org) => store.orgs.get(org));
+  const guard = new Guard(deploymentGrants, store);
   const app = servicesApp({ openRoutes: [], routes, guard, onCall() {}, logger });
   const identity = await startIdentity(app, { config, store, sockets, logger });
   atEnd(identity.close);

@@ -6,7 +6,7 @@ import { text } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
 import { appProject } from "../support/apps.ts";
 import { atEnd, scratch } from "../support/cleanup.ts";
-import { get, open } from "../support/http.ts";
+import { get, open, upstream } from "../support/http.ts";
 import { answering, FREE_PORTS, project, run, serve, start } from "../support/loams.ts";
 import { BIN, lacks } from "../support/machine.ts";
 import { READER, setSecret } from "../support/secrets.ts";
@@ -22,12 +22,18 @@ const ECHO_ENV = {
   }).listen(process.env.PORT);`,
 };
 
+const spans = [];
 let server;
 let temporary;
 
 beforeAll(async () => {
   temporary = scratch();
-  server = await serve({ args: ["--allow-unsandboxed"], env: { TMPDIR: temporary } });
+  const collector = await upstream(async (request, response) => {
+    spans.push(await text(request));
+    response.end();
+  });
+  const env = { TMPDIR: temporary, LOAMS_OTLP_ENDPOINT: `http://${collector}` };
+  server = await serve({ args: ["--allow-unsandboxed"], env });
 });
 
 function filesHolding(value, ...folders) {
@@ -67,7 +73,7 @@ describe.each(["supervisor", "process"])("on the %s runner", (runner) => {
     expect((await get(`${app}/get/OTHER`)).json).toEqual({ code: "FORBIDDEN" });
   });
 
-  test("no log, error, metric, file or command line holds a value", async () => {
+  test("no log, error, metric, span, file or command line holds a value", async () => {
     const failure = await get(`${app}/log/KEY`);
     await expect.poll(async () => JSON.stringify(await server.logs(name))).toContain("thrown");
     const messages = (await server.logs(name)).map((it) => it.message);
@@ -75,7 +81,15 @@ describe.each(["supervisor", "process"])("on the %s runner", (runner) => {
     expect(messages.find((it) => it.startsWith("xxx"))).toMatch(/^x+… \(cut\)$/);
     const metrics = (await server.api("GET", "/metrics")).text;
     expect(metrics).toContain(`loams_dapr_secret_cache_hits_total{org="default",namespace="${name}"}`);
-    const all = [...messages, failure.text, metrics, server.output.stderr, ...commandLinesUnder(server.pid)];
+    await expect.poll(() => spans.join()).toContain(failure.id);
+    const all = [
+      ...messages,
+      ...spans,
+      failure.text,
+      metrics,
+      server.output.stderr,
+      ...commandLinesUnder(server.pid),
+    ];
     expect(all.filter((it) => /line-of-it|quoted/.test(it))).toEqual([]);
     expect(filesHolding("line-of-it", server.data, temporary)).toEqual([]);
   });

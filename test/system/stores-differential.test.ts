@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { convertV4MiniflareOptions, Miniflare } from "miniflare";
 import { beforeAll, expect, test } from "vitest";
 import { atEnd } from "../support/cleanup.ts";
@@ -93,7 +93,7 @@ test("KV behaves as miniflare's does", async () => {
     step("KV", "pages", some({ prefix, limit: pick(0, 1, 3, 1000, 1001) })),
   );
   const results = await expectAlike([
-    ...fc.sample(any, { seed: 5, numRuns: 400 }),
+    ...(await fc.sample(any, { seed: 5, numRuns: 400 })),
     ["KV", "get", Array.from({ length: 101 }, (_, at) => `k${at}`)],
     ["KV", "list", { prefix: "p".repeat(513) }],
     ["KV", "put", "large", $("bytes", 25 * MIB + 1)],
@@ -160,7 +160,7 @@ test("a bucket behaves as miniflare's does", async () => {
     ),
     step("BUCKET", "pages", some({ prefix, limit: pick(0, 1, 3, 1001), startAfter: pick("a", "a/b", "z") })),
   );
-  const results = await expectAlike(fc.sample(any, { seed: 5, numRuns: 500 }));
+  const results = await expectAlike(await fc.sample(any, { seed: 5, numRuns: 500 }));
   expect(results.filter((it) => it?.body).length).toBeGreaterThan(20);
 });
 

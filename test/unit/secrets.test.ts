@@ -142,7 +142,10 @@ describe("secrets in an outside store", () => {
         find: async ({ org }, name) => (name === "KEY" ? { org, store: "vault", key: "k" } : undefined),
       },
       storeOf: async () => ({ read: it.read }),
-      guard: new Guard(deploymentGrants, (name) => ({ name })),
+      guard: new Guard(deploymentGrants, {
+        orgs: { get: (name) => ({ name }) },
+        projects: { claimOn: async () => ({ org: "acme" }) },
+      }),
       now: () => it.now,
       onRead() {},
     });

@@ -126,4 +126,8 @@ describe("a site's manifest", () => {
     expect(() => parse(keys)).toThrow(line("functions"));
     expect(() => parse({}, keys)).toThrow(line("environments.production.functions"));
   });
+
+  test("is granted no service", () => {
+    expect(() => parse({ secrets: ["KEY"] })).toThrow(/functions.www.secrets: .*static site.*; remove it$/);
+  });
 });

@@ -1,0 +1,76 @@
+import * as fc from "fast-check";
+import { expect, test, vi } from "vitest";
+import { KvCache } from "../../services/kv/cache.ts";
+import { openStore } from "../../store/store.ts";
+import { atEnd, scratch } from "../support/cleanup.ts";
+
+const SHELF = { org: "acme", project: "shop", environment: "production", kind: "kv", store: "KV" };
+
+test("what has expired is hidden at once, and the sweep refunds it", async () => {
+  const store = await openStore(scratch(), console);
+  atEnd(() => store.close());
+  const org = await store.orgs.create("acme");
+  await store.projects.claim("acme", "shop");
+  const { entries, state } = store;
+  const [past, future] = [new Date(Date.now() - 1000), new Date(Date.now() + 3_600_000)];
+  for (const [key, expiresAt, size] of [
+    ["a", past, 10],
+    ["b", past, 100_000],
+    ["c", future, 100_000],
+  ]) {
+    await using content = await entries.receive(org, "shop", {
+      chunks: ReadableStream.from([Buffer.alloc(size)]),
+    });
+    await entries.change(org, (change) => change.put(SHELF, { key, details: "", expiresAt }, content));
+  }
+  await state.write(
+    org,
+    { ...SHELF, function: "api" },
+    [{ key: "d", value: Buffer.of(1), ttlSeconds: 1 }],
+    past,
+  );
+
+  const listed = await entries.list(SHELF, { from: Buffer.of(), before: Buffer.of(0xff) }, 10);
+  expect([listed.map((it) => it.key), await entries.find(SHELF, "a")]).toEqual([["c"], undefined]);
+  await store.sweeper.run(new Date());
+  expect(await store.dataBytesOf("acme")).toSatisfy((bytes) => bytes > 100_000 && bytes < 200_000);
+  await store.sweeper.run(future);
+  expect(await store.dataBytesOf("acme")).toBe(0);
+});
+
+test("a read of the cache that follows a write never has what the key held before", async () => {
+  const property = fc.asyncProperty(
+    fc.scheduler(),
+    fc.array(fc.boolean(), { maxLength: 12 }),
+    async (s, writes) => {
+      const cache = new KvCache(1e6);
+      let [stored, acknowledged] = [0, 0];
+      const act = async (isWrite) => {
+        await s.schedule(Promise.resolve());
+        if (isWrite) {
+          const version = await s.schedule(Promise.resolve(++stored));
+          cache.invalidate(SHELF, "key");
+          acknowledged = Math.max(acknowledged, version);
+          return;
+        }
+        const least = acknowledged;
+        const load = () => s.schedule(Promise.resolve({ size: stored, details: "" }));
+        expect((await cache.get(SHELF, "key", load)).size).toBeGreaterThanOrEqual(least);
+      };
+      await s.waitFor(Promise.all(writes.map(act)));
+    },
+  );
+  await fc.assert(property, { seed: 5 });
+});
+
+test("a full cache takes room from the org that has most", async () => {
+  const cache = new KvCache(20_000);
+  const load = vi.fn(async () => ({ details: "", value: Buffer.alloc(1000) }));
+  await cache.get(SHELF, "kept", load);
+  for (let i = 0; i < 100; i++) await cache.get({ ...SHELF, org: "greedy" }, `key${i}`, load);
+  load.mockClear();
+  await cache.get(SHELF, "kept", load);
+  expect(load).not.toHaveBeenCalled();
+  await cache.get({ ...SHELF, org: "greedy" }, "key0", load);
+  expect(load).toHaveBeenCalledOnce();
+});
