@@ -9,7 +9,7 @@ import { countedAs, type ServiceContext, type ServiceRoutes, type ServicesEnv } 
 import { bucketErrorHeader } from "../stores/refusals.ts";
 import { bodyOf, OWN_HEADERS, send } from "../stores/transfer.ts";
 import type { Buckets } from "./buckets.ts";
-import { headOf } from "./object.ts";
+import { type Head, headOf } from "./object.ts";
 import { ReadRequest, WriteRequest } from "./requests.ts";
 import { CODES, holds, refusal, spanOf } from "./rules.ts";
 import type { Uploads } from "./uploads.ts";
@@ -36,12 +36,12 @@ export function bucketRoutes(buckets: Buckets, uploads: Uploads, logger: Logger)
       if (request.method === "list") return answer(await buckets.list(caller, bucket, request));
       if (request.method === "head") {
         const head = await buckets.head(caller, bucket, request.object);
-        return head ? answer({ ...head, range: { offset: 0, length: head.size } }) : answer({}, MISSING);
+        return head ? answer(whole(head)) : answer({}, MISSING);
       }
       await using entry = await buckets.open(caller, bucket, request.object);
       if (!entry) return answer({}, MISSING);
       const head = headOf(entry);
-      if (request.onlyIf && !holds(request.onlyIf, head)) return answer(head, UNMET);
+      if (request.onlyIf && !holds(request.onlyIf, head)) return answer(whole(head), UNMET);
       const span = spanOf(request, head.size);
       const lead = Buffer.from(
         JSON.stringify({ ...head, range: { offset: span.start, length: span.length } }),
@@ -75,6 +75,10 @@ export function bucketRoutes(buckets: Buckets, uploads: Uploads, logger: Logger)
           return answer({});
       }
     });
+}
+
+function whole(head: Head): object {
+  return { ...head, range: { offset: 0, length: head.size } };
 }
 
 function supported<Request extends object>(request: Request): Request {

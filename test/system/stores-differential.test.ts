@@ -38,9 +38,13 @@ function comparable(result) {
 
 async function expectAlike(all) {
   const [expected, ...ours] = await Promise.all(Object.values(urls).map((url) => steps(url, all)));
-  const told = (results) => results.map((result, at) => [JSON.stringify(all[at]), comparable(result)]);
-  expect.soft(told(ours[0]), "on the supervisor").toEqual(told(expected));
-  expect.soft(told(ours[1]), "on Node").toEqual(told(expected));
+  for (const [at, asked] of all.entries()) {
+    const [wanted, supervisor, node] = [expected, ...ours].map((results) => comparable(results[at]));
+    // Miniflare itself breaks on a range of an empty object.
+    const isBeyondIt = asked[3]?.range && expected[at]?.message === "get: Unspecified error (0)";
+    const both = isBeyondIt ? expect.objectContaining({ size: 0 }) : wanted;
+    expect({ supervisor, node }, JSON.stringify(asked)).toEqual({ supervisor: both, node: both });
+  }
   return expected;
 }
 

@@ -30,8 +30,13 @@ export class KvNamespace {
     return Array.isArray(key) ? this.#getMany(key, as, true) : this.#getOne(key, as);
   }
 
-  async put(name: string, value: unknown, options?: Parameters<KVNamespace["put"]>[2]): Promise<void> {
-    const key = checked("PUT", name);
+  async put(key: string, value: unknown, options?: Parameters<KVNamespace["put"]>[2]): Promise<void> {
+    const { expiration, expirationTtl, metadata } = options ?? {};
+    const query = {
+      expiration: integerOf(expiration),
+      expiration_ttl: integerOf(expirationTtl),
+      key: checked("PUT", key),
+    };
     const body =
       value instanceof ReadableStream
         ? value
@@ -39,11 +44,9 @@ export class KvNamespace {
           ? bytesOf(value)
           : String(value);
     if (body === undefined) throw new TypeError("A KV value must be a string, bytes or a ReadableStream");
-    const { expiration, expirationTtl, metadata } = options ?? {};
     const headers = new Headers();
     if (metadata !== undefined && metadata !== null)
       headers.set(KV_METADATA_HEADER, asciiJson(JSON.stringify(metadata)));
-    const query = { key, expiration: integerOf(expiration), expiration_ttl: integerOf(expirationTtl) };
     await this.#send("PUT", query, { method: "PUT", headers, body });
   }
 
