@@ -57,10 +57,13 @@ export function sharedMetadata(
   return { ...metadata, subscriptionScopes, ...(feed && { publishingScopes: `${appId}=` }) };
 }
 
+/** daprd's own choice of a consumer is its app id, so development would take production's messages. */
 export function ownMetadata(component: StoredComponent, given: Metadata): Metadata {
-  return component.kind === "binding"
-    ? { ...given, route: `${INBOUND_PATH}/${consumerOf(component, null)}` }
-    : given;
+  if (component.kind === "secret-store") return given;
+  const consumer = consumerOf(component, null);
+  if (component.kind === "binding") return { ...given, route: `${INBOUND_PATH}/${consumer}` };
+  const namesOne = Object.keys(given).some((key) => key.toLowerCase() === "consumerid");
+  return namesOne ? given : { ...given, consumerID: consumer };
 }
 
 /**

@@ -9,7 +9,7 @@ import { urlUnder } from "../../services/bindings/http-request.ts";
 import { componentTypes } from "../../services/daprd/component-types.ts";
 import { feedsOf, surplusOf } from "../../services/daprd/feeds.ts";
 import { ResourceFolder } from "../../services/daprd/folder.ts";
-import { componentYaml } from "../../services/daprd/resources.ts";
+import { componentYaml, ownMetadata } from "../../services/daprd/resources.ts";
 import { sharedDaprdOf } from "../../services/daprd/settings.ts";
 import { ComponentSetup } from "../../services/daprd/setup.ts";
 import { destinationIn } from "../../services/daprd/vetting.ts";
@@ -134,6 +134,13 @@ test.each([
   ["tcp://mq.example.com", undefined],
 ])("the address %s leads to %j", (address, destination) => {
   expect(destinationIn(address)).toEqual(destination);
+});
+
+test("in an org's own daprd each environment's broker is a consumer of its own, unless the org names one", () => {
+  const metadataOf = (environment, given = {}) =>
+    ownMetadata({ org: "acme", kind: "broker", name: "bus", environment }, given);
+  expect(metadataOf("development").consumerID).not.toBe(metadataOf("production").consumerID);
+  expect(metadataOf("production", { consumerId: "ours" })).toEqual({ consumerId: "ours" });
 });
 
 test("a value stays one quoted line of a Component, whatever it holds", () => {
