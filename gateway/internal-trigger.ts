@@ -3,7 +3,13 @@ import { randomUUID } from "node:crypto";
 import { addAbortListener } from "node:events";
 import { Readable } from "node:stream";
 import { LoamsError } from "../model/errors.ts";
-import { forwardable, type HeaderLines, headerValue } from "../model/headers.ts";
+import {
+  CALLER_HEADER,
+  forwardable,
+  type HeaderLines,
+  headerValue,
+  TRIGGER_HEADER,
+} from "../model/headers.ts";
 import type { Gateway, InternalCause, InternalRequest, InternalResponse } from "../model/internal-call.ts";
 import { LIMITS } from "../model/limits.ts";
 import { inHostName } from "../model/names.ts";
@@ -13,10 +19,6 @@ import type { Pipeline } from "./pipeline.ts";
 import type { Routes } from "./routes.ts";
 
 const HOST = new Set(["host"]);
-
-/** No client can send these, so a function may trust them. */
-const TRIGGER_HEADER = "x-loams-trigger";
-const CALLER_HEADER = "x-loams-caller";
 
 export class InternalTrigger implements Gateway {
   readonly #routes: Routes;

@@ -3,6 +3,10 @@ export type HeaderLines = string[];
 
 const PLATFORM_PREFIX = "x-loams-";
 
+/** Of a call by a function or an event. No client can send these, so a function may trust them. */
+export const TRIGGER_HEADER = "x-loams-trigger";
+export const CALLER_HEADER = "x-loams-caller";
+
 /** These describe one connection. `expect` is answered by the server that reads it. */
 const HOP_BY_HOP = new Set([
   "connection",

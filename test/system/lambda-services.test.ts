@@ -101,6 +101,15 @@ const saved = await fetch(state, { method: "POST", body: JSON.stringify([{ key: 
 const found = await (await fetch(state + "/early")).text();
 createServer((_request, response) => response.end(saved.status + " " + found)).listen(process.env.PORT);`;
 
+/** Keeps the headers of the event that it gets. */
+const LISTENING_APP = `
+import { createServer } from "node:http";
+const state = "http://127.0.0.1:" + process.env.DAPR_HTTP_PORT + "/v1.0/state/statestore";
+createServer(async ({ method, headers }, response) => {
+  if (method === "POST") await fetch(state, { method, body: JSON.stringify([{ key: "heard", value: headers }]) });
+  response.end(await (await fetch(state + "/heard")).text());
+}).listen(process.env.PORT);`;
+
 /** moto, behind a front that notes who reads what. The two parties differ in their sessions. */
 async function secretsManager() {
   const { url } = await moto();
@@ -388,9 +397,14 @@ describe.skipIf(lacks("moto_server"))("on Lambda", () => {
       const functions = {
         web: { ...ON_LAMBDA, entry: "web.mjs", secrets: ["KEY", "OWN"] },
         early: { ...ON_LAMBDA, entry: "early.mjs" },
+        ear: { ...ON_LAMBDA, entry: "ear.mjs", subscriptions: [{ topic: "news", route: "/in" }] },
       };
       urls = await server.deploy(
-        appProject("apps", functions, { "web.mjs": DAPR_APP, "early.mjs": EARLY_APP }),
+        appProject("apps", functions, {
+          "web.mjs": DAPR_APP,
+          "early.mjs": EARLY_APP,
+          "ear.mjs": LISTENING_APP,
+        }),
       );
     });
 
@@ -412,6 +426,13 @@ describe.skipIf(lacks("moto_server"))("on Lambda", () => {
     test("is started anew when a secret is set", async () => {
       const { value } = await set("apps", "OWN", "loams");
       expect((await get(`${urls.web}/http`)).json.loaded).toEqual([secrets.KEY, value]);
+    });
+
+    test("gets events, with the headers that tell them from a client's request", async () => {
+      await server.api("POST", "/v1/projects/apps/topics/news", {});
+      await expect
+        .poll(async () => (await get(`${urls.ear}/`)).text)
+        .toMatch(/"x-loams-trigger":"event","x-loams-caller":"token:/);
     });
 
     test("may call the Dapr API as it loads", async () => {
