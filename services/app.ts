@@ -11,7 +11,9 @@ import { heldBody } from "./body.ts";
 import type { ServiceContext, ServiceRoutes, ServicesEnv } from "./context.ts";
 import { refusalOf } from "./dapr/errors.ts";
 import { failCall, isGrpc, unimplemented } from "./dapr/grpc/status.ts";
+import { INBOUND_PATH } from "./daprd/resources.ts";
 import type { Guard } from "./identity/guard.ts";
+import { TARGET_HEADER } from "./invocation/invocation.ts";
 import { storePathOf } from "./stores/path.ts";
 
 interface AppParts {
@@ -25,7 +27,7 @@ interface AppParts {
 
 export function servicesApp({ openRoutes, routes, guard, onCall, logger }: AppParts): ServiceRoutes {
   const app = new Hono<ServicesEnv>({
-    getPath: (request, options) => storePathOf(options?.env) ?? getPath(request),
+    getPath: (request, options) => storePathOf(options?.env) ?? routedPathOf(request, options?.env),
   });
   const rates = new Map<string, TokenBucket>();
   const bodyMemory = new FairShare(LIMITS.serviceBodiesBytes);
@@ -75,6 +77,14 @@ export function servicesApp({ openRoutes, routes, guard, onCall, logger }: AppPa
     );
   });
   return app;
+}
+
+/** A function's own path may be one that is served here too, such as `/healthz`, so it is not routed by. */
+function routedPathOf(request: Request, env: ServicesEnv["Bindings"] | undefined): string {
+  const path = getPath(request);
+  if (env?.incoming.headers[TARGET_HEADER] === undefined || isGrpc(env.incoming)) return path;
+  // A broker's message can bring any header with it.
+  return path.startsWith("/v1.0") || path.startsWith(`${INBOUND_PATH}/`) ? path : "/";
 }
 
 function refuse(c: ServiceContext, error: LoamsError): Response {

@@ -63,6 +63,16 @@ describe("over HTTP", () => {
       expect((await get(`http://${address}/v1.0/${path}`)).status).toBe(204);
   });
 
+  test.each(["GET /healthz", "POST /events/signup", "GET /dapr/config", "GET /kv/a", "PUT /buckets/a"])(
+    "%s with dapr-app-id is an invocation, though the services have such a path",
+    async (line) => {
+      const [method, path] = line.split(" ");
+      const headers = { "dapr-api-token": token, "dapr-app-id": "nobody" };
+      const { status, text } = await get(`http://${address}${path}`, { method, headers });
+      expect([status, text]).toEqual([404, expect.stringMatching(/no function .*nobody/)]);
+    },
+  );
+
   test("configuration is the function's vars", async () => {
     expect(Object.keys((await http("/v1.0/configuration/any")).json)).toEqual(["COLOUR", "SIZE"]);
     expect((await http("/v1.0-alpha1/configuration/any?key=SIZE&key=PORT")).json).toEqual({
