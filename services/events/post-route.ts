@@ -54,7 +54,8 @@ export function postRoute({ store, events, onCall }: PostParts): ServiceRoutes {
     if (receipt.subscriptions === 0) throw noSubscription(key, topic);
   }
 
-  return new Hono<ServicesEnv>().post("/events/:topic", async (c) => {
+  const routes = new Hono<ServicesEnv>();
+  routes.post("/events/:topic", async (c) => {
     const startedAt = performance.now();
     const key = await store.publishKeys.authenticate(secretIn(c.req.header("authorization")));
     if (!key) throw new LoamsError("UNAUTHENTICATED", "The publish key is unknown or has been revoked");
@@ -70,6 +71,13 @@ export function postRoute({ store, events, onCall }: PostParts): ServiceRoutes {
     } finally {
       onCall(key, "events", status, (performance.now() - startedAt) / 1000);
     }
+  });
+  // It would otherwise be asked for a sandbox's token, and a sender gives up on 401.
+  return routes.all("/events/*", () => {
+    throw new LoamsError(
+      "NOT_FOUND",
+      "Events are sent with POST to /events/TOPIC, with nothing after the topic",
+    );
   });
 }
 

@@ -256,6 +256,7 @@ test("a key is good for its topics and environment only, for nothing else, and u
     (await post(topic, "refused", { with: narrow, ...options })).status;
   expect(await statusOf("orders")).toBe(403);
   expect(await statusOf("idle")).toBe(404);
+  for (const topic of ["", "jobs/", "jobs/new"]) expect(await statusOf(topic)).toBe(404);
   expect(await statusOf("jobs", { with: await keyOf("shop", { environment: "production" }) })).toBe(404);
   expect(await statusOf("jobs", { headers: { "ce-id": "" } })).toBe(400);
   expect(await statusOf("jobs", { data: "x".repeat(2 ** 20 + 1) })).toBe(413);
