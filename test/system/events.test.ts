@@ -392,4 +392,6 @@ test("under `loams dev` the template counts each order once, and `loams events p
   });
   expect(stdout).toBe("Stored c for 1 subscription\n");
   await expect.poll(async () => (await get(`${url}/totals`)).json).toEqual({ orders: 3, cents: 205 });
+  await run(["events", "publish", "orders", '{"cents": 1}', "--id", "a", "--source", "/other/till"], { cwd });
+  await expect.poll(async () => (await get(`${url}/totals`)).json).toEqual({ orders: 4, cents: 206 });
 });

@@ -13,13 +13,14 @@ export default {
     const { value: totals = NONE, etag } = await state.getWithEtag<Totals>("totals");
     if (new URL(request.url).pathname === "/totals") return Response.json(totals);
 
-    const { id, data } = Object(await request.json());
+    const { source, id, data } = Object(await request.json());
     if (!Number.isSafeInteger(data?.cents)) return Response.json({ status: "DROP" });
     // An event may come more than once, so the totals and the mark that it was counted are written together.
-    if (await state.get(`counted:${id}`)) return Response.json({ status: "SUCCESS" });
+    const mark = `counted:${JSON.stringify([source, id])}`;
+    if (await state.get(mark)) return Response.json({ status: "SUCCESS" });
     // If this throws, the event is tried again.
     await state.transact([
-      { set: `counted:${id}`, value: true, etag: null },
+      { set: mark, value: true, etag: null },
       { set: "totals", value: { orders: totals.orders + 1, cents: totals.cents + data.cents }, etag },
     ]);
     console.log(`Counted order ${id}`);
