@@ -10,7 +10,13 @@ import {
   headerValue,
   TRIGGER_HEADER,
 } from "../model/headers.ts";
-import type { Gateway, InternalCause, InternalRequest, InternalResponse } from "../model/internal-call.ts";
+import {
+  FailedCall,
+  type Gateway,
+  type InternalCause,
+  type InternalRequest,
+  type InternalResponse,
+} from "../model/internal-call.ts";
 import { LIMITS } from "../model/limits.ts";
 import { inHostName } from "../model/names.ts";
 import type { Placement } from "../model/revision.ts";
@@ -88,7 +94,7 @@ export class InternalTrigger implements Gateway {
         },
         fail(error) {
           isOver = true;
-          body.destroy(error);
+          body.destroy(new FailedCall(error, invocationId));
         },
       },
     );

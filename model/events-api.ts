@@ -35,7 +35,7 @@ export const DeadLetter = z.object({
   type: z.string(),
   attempts: z.int(),
   error: z.string(),
-  invocation_id: z.string().nullable().describe("Of the last attempt, if the function answered"),
+  invocation_id: z.string().nullable().describe("Of the last attempt"),
   died_at: z.string(),
 });
 export type DeadLetter = z.infer<typeof DeadLetter>;

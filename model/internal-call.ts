@@ -1,5 +1,6 @@
 /** How the services call a function: through the gateway's pipeline, as any other trigger does. */
 import type { Readable } from "node:stream";
+import { LoamsError } from "./errors.ts";
 import type { HeaderLines } from "./headers.ts";
 import type { Placement } from "./revision.ts";
 import type { SiteFunction } from "./site.ts";
@@ -32,6 +33,16 @@ export interface InternalResponse {
   body: Readable;
   /** Filled when the body ends. */
   trailers: HeaderLines;
+}
+
+/** Names the call that failed, so that its log can be found. */
+export class FailedCall extends LoamsError {
+  readonly invocationId: string;
+
+  constructor(error: LoamsError, invocationId: string) {
+    super(error.code, error.message, error);
+    this.invocationId = invocationId;
+  }
 }
 
 export interface Gateway {

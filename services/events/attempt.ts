@@ -1,5 +1,6 @@
 /** One attempt at one delivery: the call, what comes of it, and what the function's log is told. */
 import { LoamsError } from "../../model/errors.ts";
+import { FailedCall } from "../../model/internal-call.ts";
 import type { LogEntry, Logger } from "../../model/log.ts";
 import type { Claim, Fate } from "../../store/events/queue.ts";
 import type { Clock } from "./clock.ts";
@@ -55,5 +56,9 @@ function verdictOfError(error: unknown, logger: Logger): Verdict {
   const { code, message, started, retryAfterSeconds = 1 } = error;
   if (!started && (code === "RATE_LIMITED" || code === "FORBIDDEN"))
     return { status: "LATER", afterMs: retryAfterSeconds * 1000 };
-  return { status: "RETRY", cause: `${code}: ${message.replace(/\p{Cc}.*/su, "")}`.slice(0, LONGEST_CAUSE) };
+  return {
+    status: "RETRY",
+    cause: `${code}: ${message.replace(/\p{Cc}.*/su, "")}`.slice(0, LONGEST_CAUSE),
+    invocationId: error instanceof FailedCall ? error.invocationId : undefined,
+  };
 }

@@ -18,6 +18,7 @@ const RELAY = `export default {
       const published = env.LOAMS.publish(...(await request.json()));
       return Response.json(await published.catch(({ code, message }) => ({ code, message })));
     }
+    if (request.headers.get("ce-id") === "throws") throw new Error("No such order");
     const seen = { by: env.NAME, path: pathname, headers: Object.fromEntries(request.headers), body: await request.text() };
     return fetch("http://" + env.TEST, { method: "POST", body: JSON.stringify(seen) });
   },
@@ -210,6 +211,19 @@ test("answers are read as Dapr reads them, and dead letters are shown, replayed 
   );
   expect((await server.api("POST", "/v1/projects/shop/dead-letters/delete", {})).status).toBe(400);
   expect(await server.cli("events", "delete", "--all", ...inShop)).toEqual({ deleted: 1 });
+});
+
+test("the dead letter of an exception names the invocation whose log has it", async () => {
+  const subscriptions = [{ topic: "t", mode: "binary", max_attempts: 1 }];
+  await server.deploy(project("fragile", { app: relay("app", { subscriptions }) }));
+  await server.api("POST", "/v1/projects/fragile/topics/t", { id: "throws" });
+  await drained("fragile");
+  const [{ invocation_id }] = (await server.api("GET", "/v1/projects/fragile/dead-letters")).json;
+  await expect
+    .poll(() => server.logs("fragile"))
+    .toContainEqual(
+      expect.objectContaining({ invocation_id, message: expect.stringContaining("No such order") }),
+    );
 });
 
 test("a key posts in either mode and in batches, as a bearer or as a URL's password", async () => {
