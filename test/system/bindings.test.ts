@@ -144,6 +144,12 @@ describe.skipIf(lacks("bubblewrap"))("an HTTP binding", () => {
   test.each([
     [["--type", "http", "--set", "securityToken=hunter2"], "", /holds a credential; give it with --from/],
     [["--type", "http", "--from", "-"], "url: x\nsecurityToken: [hunter2", /stdin: line 2: must be lines of/],
+    [
+      ["--type", "http", "--from", "-"],
+      "a: *hunter2\nb: &hunter2\nc: #hunter2\n{d:hunter2}: x",
+      /line 1: .*quotes.*\n.*line 2: .*\n.*line 3: .*\n.*line 4: the key/,
+    ],
+    [["--type", "http", "--from", "-"], "apiVersion: v1\nspec: { metadata: [hunter2] }", /whole Component/],
     [["--type", "http", "--from", "-"], "url: http://me:hunter2@x", /url: must hold no password/],
     [["--type", "mqtt3", "--from", "-"], "url: hunter2", /no shared daprd.*loams daprd attach/],
   ])(
