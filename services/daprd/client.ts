@@ -1,4 +1,5 @@
 /** Calls to daprd's HTTP API. Its own messages can quote a connection string, so none is passed on or logged. */
+import { isUtf8 } from "node:buffer";
 import { Agent } from "undici";
 import { z } from "zod";
 import { SecretKey } from "../../model/components.ts";
@@ -79,12 +80,14 @@ export class DaprdClient {
   async invokeBinding(component: StoredComponent, request: BindingRequest): Promise<BindingResult> {
     const { operation, metadata } = request;
     this.#requireKnown(component, metadata);
+    if (!isUtf8(request.data))
+      throw new LoamsError(
+        "VALIDATION_ERROR",
+        `The data for "${component.name}" must be text; send bytes in base64`,
+      );
     const text = Buffer.from(request.data).toString();
-    const body = JSON.stringify({
-      operation,
-      metadata,
-      data: fromJson(z.unknown(), text || "null") ?? (text || null),
-    });
+    const json = fromJson(z.unknown(), text || "null");
+    const body = JSON.stringify({ operation, metadata, data: json === undefined ? text : json });
     const answer = await this.#ask(component, `bindings/${daprdNameOf(component)}`, CALL_MS, body);
     if (answer.status >= 300) throw failureOf(component, answer);
     const entries = Object.entries(answer.headers).flatMap(([name, value]) =>

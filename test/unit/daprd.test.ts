@@ -6,6 +6,7 @@ import { parse } from "yaml";
 import { COMPONENT_LIMITS, Metadata } from "../../model/components.ts";
 import { loadConfig } from "../../server/config.ts";
 import { urlUnder } from "../../services/bindings/http-request.ts";
+import { DaprdClient } from "../../services/daprd/client.ts";
 import { componentTypes } from "../../services/daprd/component-types.ts";
 import { feedsOf, surplusOf } from "../../services/daprd/feeds.ts";
 import { ResourceFolder } from "../../services/daprd/folder.ts";
@@ -15,6 +16,7 @@ import { ComponentSetup } from "../../services/daprd/setup.ts";
 import { destinationIn } from "../../services/daprd/vetting.ts";
 import { openStore } from "../../store/store.ts";
 import { atEnd, scratch } from "../support/cleanup.ts";
+import { upstream } from "../support/http.ts";
 
 const logger = { info() {}, warn() {}, error() {} };
 const pieces = (...from) => fc.array(fc.constantFrom(...from), { maxLength: 10 }).map((it) => it.join(""));
@@ -166,6 +168,24 @@ test("the largest metadata makes a Component that daprd can read to its end", ()
     while (Metadata.safeParse(of(length + 1)).success) length++;
     expect(Buffer.byteLength(componentYaml("n", "t", of(length), "loams"))).toBeLessThan(60_000);
   }
+});
+
+test("a binding's data reaches daprd as JSON or as a string, and bytes are refused, not damaged", async () => {
+  const host = await upstream((request, response) => request.pipe(response));
+  const shared = { url: `http://${host}`, apiToken: "token" };
+  const client = new DaprdClient({ shared, types: componentTypes() });
+  atEnd(() => client.close());
+  const component = { org: "acme", id: "1", name: "files", runs_in: "shared" };
+  const sent = async (data) => {
+    const answer = await client.invokeBinding(component, {
+      operation: "create",
+      data: Buffer.from(data),
+      metadata: {},
+    });
+    return JSON.parse(answer.data).data;
+  };
+  expect(await Promise.all(["[1]", "é", "null", ""].map(sent))).toEqual([[1], "é", null, null]);
+  await expect(sent([0x89, 0x50])).rejects.toThrow(/send bytes in base64/);
 });
 
 test("no path leaves an HTTP binding's URL", () => {
