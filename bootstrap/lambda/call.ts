@@ -2,6 +2,7 @@ import { pairsOf } from "../../model/headers.ts";
 import { FAILED_HEADER } from "../../model/instance-protocol.ts";
 import type { LambdaRequest } from "../../model/lambda-protocol.ts";
 import { log } from "../console.ts";
+import { finishCall } from "../env/stores/bodies.ts";
 import { type Handler, invoke } from "../invoke.ts";
 import { headersOf } from "../node/response-head.ts";
 import { currentCall } from "../progress.ts";
@@ -30,7 +31,7 @@ export async function runCall({ invocationId, request, handler, env, answer }: C
       }),
     );
   }
-  while (work.length > 0) await Promise.all(work.splice(0));
+  await finishCall(context, work);
 }
 
 function requestOf({ method, url, headers, base64 }: LambdaRequest): Request {

@@ -3,6 +3,7 @@ import type { HeaderLines } from "../../model/headers.ts";
 import { CALL_HEADER } from "../../model/instance-protocol.ts";
 import { LIMITS } from "../../model/limits.ts";
 import { log } from "../console.ts";
+import { finishCall } from "../env/stores/bodies.ts";
 import { type Handler, invoke } from "../invoke.ts";
 import { requestOf, send } from "./http.ts";
 
@@ -19,12 +20,14 @@ export function callServer(
       return void outgoing.writeHead(400).end(`A call needs the header ${CALL_HEADER}\n`);
     const { invocationId }: { invocationId?: string } = JSON.parse(String(call));
     if (invocationId === undefined) return void outgoing.writeHead(204).end();
-    const context = { waitUntil: onWork, passThroughOnException() {} };
-    await send(
-      await invoke(invocationId, handler, requestOf(incoming, outgoing), env, context),
-      outgoing,
-      added,
-    );
+    const work: unknown[] = [];
+    const waitUntil = (more: unknown): void => {
+      work.push(more);
+      onWork(more);
+    };
+    const context = { waitUntil, passThroughOnException() {} };
+    const response = await invoke(invocationId, handler, requestOf(incoming, outgoing), env, context);
+    await send(response, outgoing, added).finally(() => void finishCall(context, work));
   }
 
   const options = { requestTimeout: 0, keepAliveTimeout: 0, maxHeaderSize: 2 * LIMITS.headerBytes };

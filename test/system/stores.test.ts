@@ -59,6 +59,14 @@ describe.each(["supervisor", "process"])("on the %s runner", async (runner) => {
     expect(await steps(app, [["BUCKET", "head", "broken"]])).toEqual([null]);
   });
 
+  test("a body that is left unread is let go when its call and its waitUntil work have ended", async () => {
+    expect((await get(`${app}/unread?key=large`)).json).toBe(20 * MIB);
+    await expect.poll(() => filesIn(server.data)).toEqual([]);
+    const [kept] = await steps(app, [["KV", "get", "large", "arrayBuffer"]]);
+    expect(kept).toMatch(/^9 bytes/);
+    await put("large", randomBytes(MIB));
+  });
+
   test("of writers that want a key to be new, one wins", async () => {
     const claim = (text) =>
       steps(app, [["BUCKET", "put", "lock", text, { onlyIf: { etagDoesNotMatch: "*" } }]]);

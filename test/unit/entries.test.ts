@@ -1,8 +1,14 @@
+import { text } from "node:stream/consumers";
+import { setImmediate as turn } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import * as fc from "fast-check";
 import { expect, test, vi } from "vitest";
+import { KvNamespace } from "../../bootstrap/env/stores/kv.ts";
 import { KvCache } from "../../services/kv/cache.ts";
 import { openStore } from "../../store/store.ts";
 import { atEnd, scratch } from "../support/cleanup.ts";
+import { upstream } from "../support/http.ts";
 
 const SHELF = { org: "acme", project: "shop", environment: "production", kind: "kv", store: "KV" };
 
@@ -73,4 +79,15 @@ test("a full cache takes room from the org that has most", async () => {
   expect(load).not.toHaveBeenCalled();
   await cache.get({ ...SHELF, org: "greedy" }, "key0", load);
   expect(load).toHaveBeenCalledOnce();
+});
+
+test("on Node a KV stream that is not read at once outlives a collection of garbage", async () => {
+  const host = await upstream((_request, response) => response.end("value"));
+  const stream = await new KvNamespace((path) => fetch(`http://${host}${path}`), "KV").get("key", "stream");
+  setFlagsFromString("--expose-gc");
+  for (let round = 0; round < 3; round++) {
+    runInNewContext("gc()");
+    await turn();
+  }
+  expect(await text(stream)).toBe("value");
 });

@@ -1,5 +1,6 @@
 import { asciiJson, BUCKET_HEADERS, STORE_PATHS } from "../../../model/stores.ts";
 import type { Ask } from "../ask.ts";
+import { bodyOfCall, ledBy } from "./bodies.ts";
 import { bytesOf, failedAs, unexpected } from "./values.ts";
 
 export interface Answer<Json> {
@@ -28,7 +29,7 @@ export class BucketWire {
       if (done) throw new Error(`${method}: The answer was cut short`);
       start = Buffer.concat([start, value]);
     }
-    const rest = ledBy(new Uint8Array(start.subarray(jsonBytes)), reader);
+    const rest = bodyOfCall(reader, new Uint8Array(start.subarray(jsonBytes)));
     return { status, json: JSON.parse(start.toString("utf8", 0, jsonBytes)), rest };
   }
 
@@ -56,16 +57,4 @@ function bodyOf(json: Uint8Array, value: unknown): RequestInit["body"] {
   const bytes = typeof value === "string" || value === null ? Buffer.from(value ?? "") : bytesOf(value);
   if (!bytes) throw new TypeError("An object must be a string, bytes, a Blob or a ReadableStream");
   return Buffer.concat([json, bytes]);
-}
-
-function ledBy(start: Uint8Array, reader: ReadableStreamDefaultReader): ReadableStream {
-  return new ReadableStream({
-    start: (controller) => start.length > 0 && controller.enqueue(start),
-    async pull(controller) {
-      const { value, done } = await reader.read();
-      if (done) controller.close();
-      else controller.enqueue(value);
-    },
-    cancel: (reason) => reader.cancel(reason),
-  });
 }

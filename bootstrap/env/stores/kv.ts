@@ -8,6 +8,7 @@ import {
 } from "../../../model/stores.ts";
 import type { KVNamespace } from "../../../sdk/index.ts";
 import type { Ask } from "../ask.ts";
+import { bodyOfCall } from "./bodies.ts";
 import { bytesOf, failedAs, integerOf, unexpected } from "./values.ts";
 
 type As = string | { type?: string; cacheTtl?: number } | null | undefined;
@@ -109,7 +110,7 @@ function checked(operation: string, name: unknown): string {
 }
 
 async function readAs(type: string, response: Response): Promise<unknown> {
-  if (type === "stream") return response.body;
+  if (type === "stream") return response.body && bodyOfCall(response.body.getReader());
   if (type === "text" || type === "json" || type === "arrayBuffer") return response[type]();
   await response.body?.cancel();
   throw new TypeError(`A value can be read as "text", "json", "arrayBuffer" or "stream", not as "${type}"`);
