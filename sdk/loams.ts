@@ -38,7 +38,7 @@ export interface State {
   get<Value = unknown>(key: string): Promise<Value | undefined>;
   getWithEtag<Value = unknown>(key: string): Promise<{ value: Value | undefined; etag: string | null }>;
   set(key: string, value: unknown, options?: StateOptions): Promise<void>;
-  delete(key: string, options?: { etag?: string }): Promise<void>;
+  delete(key: string, options?: Pick<StateOptions, "etag">): Promise<void>;
   /** Makes all of the changes or none. */
   transact(changes: readonly StateChange[]): Promise<void>;
 }
@@ -46,11 +46,12 @@ export interface State {
 export interface StateOptions {
   /** The write fails with `CONFLICT` unless the key still has this ETag, or with null, still has no value. */
   etag?: string | null;
+  /** Whole seconds. Without it, or with 0, the value does not expire. */
   ttlSeconds?: number;
 }
 
 export type StateChange =
-  ({ set: string; value: unknown } & StateOptions) | { delete: string; etag?: string };
+  ({ set: string; value: unknown } & StateOptions) | ({ delete: string } & Pick<StateOptions, "etag">);
 
 /** What `SECRETS` and `LOAMS` reject with. */
 export interface ServiceError extends Error {

@@ -12,7 +12,7 @@ export function stateOf(ask: Ask): State {
     return { value: data, etag };
   };
   const transact: State["transact"] = async (changes) =>
-    void (await post("transaction", { operations: changes.map(operationOf) }));
+    void (await post("transaction", { operations: changes.flatMap(withAbsenceChecked).map(operationOf) }));
   return {
     getWithEtag,
     transact,
@@ -20,6 +20,12 @@ export function stateOf(ask: Ask): State {
     set: (key, value, options) => transact([{ ...options, set: key, value }]),
     delete: (key, options) => transact([{ ...options, delete: key }]),
   };
+}
+
+/** Dapr can't say "delete only if it has no value", but a first write before the delete fails just then. */
+function withAbsenceChecked(change: StateChange): StateChange[] {
+  if (!("delete" in change) || change.etag !== null) return [change];
+  return [{ set: change.delete, value: null, etag: null }, change];
 }
 
 function operationOf(change: StateChange): object {

@@ -66,6 +66,15 @@ describe.each(["supervisor", "process"])("on the %s runner", (runner) => {
     expect(results.filter((it) => it !== "CONFLICT")).toEqual([await state().get("turn")]);
   });
 
+  test("a delete that saw no value fails if there is one by now", async () => {
+    const { etag } = await state().getWithEtag("cart");
+    await state().delete("cart", { etag });
+    expect(await state().getWithEtag("cart")).toEqual({ etag: null });
+    await state().set("cart", "new");
+    await expect(state().delete("cart", { etag })).rejects.toMatchObject({ code: "CONFLICT" });
+    expect(await state().get("cart")).toBe("new");
+  });
+
   test("a transaction with a failed condition changes nothing", async () => {
     const changes = [
       { set: "x", value: 1 },
