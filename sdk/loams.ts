@@ -16,7 +16,7 @@ export interface Loams {
    * @example
    * const response = await env.LOAMS.call("billing", "/invoices", { method: "POST", body });
    */
-  call(name: string, request?: string | Request, init?: RequestInit): Promise<Response>;
+  call(name: string, request?: string | URL | Request, init?: RequestInit): Promise<Response>;
 }
 
 export interface PublishOptions {

@@ -27,9 +27,10 @@ function servicesOf(ask: Ask): { SECRETS: Secrets; LOAMS: Loams } {
         const { url, method, headers, body, signal } = request;
         const { pathname, search } = new URL(url);
         const path = `/v1.0/invoke/${encodeURIComponent(name)}/method${pathname}${search}`;
-        // A body that is given whole keeps its length.
-        const isWhole = typeof init?.body === "string" || init?.body instanceof Uint8Array;
-        return ask(path, { method, headers, body: isWhole ? init?.body : body, signal });
+        // A body that is given whole keeps its length, which buckets and WSGI apps need.
+        const given = init?.body ?? undefined;
+        const isWhole = given !== undefined && !(given instanceof ReadableStream);
+        return ask(path, { method, headers, body: isWhole ? await request.arrayBuffer() : body, signal });
       },
     },
   };

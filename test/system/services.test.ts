@@ -11,6 +11,7 @@ const RELAY = `export default {
   async fetch(request, env) {
     const { pathname, search } = new URL(request.url);
     const [, name, ...rest] = pathname.split("/");
+    if (name === "form") return env.LOAMS.call("mirror", "/", { method: "POST", body: new URLSearchParams(search) });
     const target = new Request("http://any/" + rest.join("/") + search, request);
     return env.LOAMS.call(name, target).catch(({ code, message }) => Response.json({ code, message }, { status: 599 }));
   },
@@ -107,6 +108,13 @@ describe.each(["supervisor", "process"])("on the %s runner", (runner) => {
       "x-loams-caller": `${runner}_relay`,
       "dapr-caller-app-id": `${runner}_relay`,
       authorization: "Bearer own",
+    });
+  });
+
+  test("a body that is given whole arrives with its length and type", async () => {
+    expect((await relay("/form?a=1")).json.headers).toMatchObject({
+      "content-length": "3",
+      "content-type": "application/x-www-form-urlencoded;charset=UTF-8",
     });
   });
 
