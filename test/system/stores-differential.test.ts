@@ -100,6 +100,8 @@ test("KV behaves as miniflare's does", async () => {
     ...(await fc.sample(any, { seed: 5, numRuns: 400 })),
     ["KV", "get", Array.from({ length: 101 }, (_, at) => `k${at}`)],
     ["KV", "list", { prefix: "p".repeat(513) }],
+    ["KV", "put", "csv", "\ufeffa,b"],
+    ["KV", "get", "csv"],
     ["KV", "put", "large", $("bytes", 25 * MIB + 1)],
   ]);
   expect(results.filter((it) => it && !it.error).length).toBeGreaterThan(50);
@@ -164,7 +166,16 @@ test("a bucket behaves as miniflare's does", async () => {
     ),
     step("BUCKET", "pages", some({ prefix, limit: pick(0, 1, 3, 1001), startAfter: pick("a", "a/b", "z") })),
   );
-  const results = await expectAlike(await fc.sample(any, { seed: 5, numRuns: 500 }));
+  const results = await expectAlike([
+    ...(await fc.sample(any, { seed: 5, numRuns: 500 })),
+    ["BUCKET", "put", "dated", "text", { httpMetadata: $("headers", { expires: "never" }) }],
+    ...["if-modified-since", "if-unmodified-since"].map((name) => [
+      "BUCKET",
+      "get",
+      "dated",
+      { onlyIf: $("headers", { [name]: "junk" }) },
+    ]),
+  ]);
   expect(results.filter((it) => it?.body).length).toBeGreaterThan(20);
 });
 

@@ -88,9 +88,10 @@ function etagsIn(headers: Headers, name: string): object[] | undefined {
   return etags;
 }
 
+/** Clients send these. As in workerd, what is no date is the start of 1970; so is what is earlier. */
 function dateIn(headers: Headers, name: string): Date | undefined {
   const text = headers.get(name);
-  return text === null ? undefined : new Date(text);
+  return text === null ? undefined : new Date(Math.max(Date.parse(text) || 0, 0));
 }
 
 function timeOf(date: Date | undefined): string | undefined {

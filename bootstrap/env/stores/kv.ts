@@ -111,7 +111,9 @@ function checked(operation: string, name: unknown): string {
 
 async function readAs(type: string, response: Response): Promise<unknown> {
   if (type === "stream") return response.body && bodyOfCall(response.body.getReader());
-  if (type === "text" || type === "json" || type === "arrayBuffer") return response[type]();
+  // `text` would drop a byte order mark, which workerd gives back.
+  if (type === "text") return Buffer.from(await response.arrayBuffer()).toString();
+  if (type === "json" || type === "arrayBuffer") return response[type]();
   await response.body?.cancel();
   throw new TypeError(`A value can be read as "text", "json", "arrayBuffer" or "stream", not as "${type}"`);
 }
