@@ -1,7 +1,6 @@
 /** The secrets of `loams dev`, which it reads from a file of the project and holds only in memory. */
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { parseEnv } from "node:util";
 import { LoamsError } from "../model/errors.ts";
 import { LIMITS, MIB } from "../model/limits.ts";
 import { flawOf } from "../model/secrets.ts";
@@ -9,6 +8,13 @@ import type { Snapshot } from "../model/snapshot.ts";
 import { textOf } from "./secret-input.ts";
 
 const FILES = [".dev.vars", ".env"] as const;
+
+/**
+ * The syntax of dotenv, by which Wrangler reads these files. Node's `parseEnv` differs: it ends a value at an escaped
+ * quote, and takes the next line for the value of `NAME= `.
+ */
+const ENTRY =
+  /^[ \t]*(?:export[ \t]+)?([\w.-]+)(?:[ \t]*=|:[ \t])[ \t]*(?:(["'`])((?:\\\2|(?!\2)[\s\S])*)\2[ \t]*(?:#.*)?$|([^#\n]*))/gm;
 
 export interface DevSecrets {
   /** The one that was read, or else the one to make. */
@@ -40,7 +46,10 @@ function entriesOf(root: string, file: string): [string, string | undefined][] {
     refuse(`${file}: is larger than ${LIMITS.configFileBytes / MIB} MiB`);
   const text = textOf(readFileSync(path));
   if (text === undefined || text.includes("\0")) refuse(`${file}: is not UTF-8 text; save it as UTF-8`);
-  return Object.entries(parseEnv(text.replace(/\r\n?/g, "\n")));
+  return [...text.replace(/\r\n?/g, "\n").matchAll(ENTRY)].map(([, name = "", quote, quoted, bare]) => [
+    name,
+    quote === '"' ? quoted?.replaceAll("\\n", "\n").replaceAll("\\r", "\r") : (quoted ?? bare?.trim()),
+  ]);
 }
 
 function refuse(message: string): never {

@@ -229,6 +229,19 @@ describe("the secrets of loams dev", () => {
     });
   });
 
+  test.each([
+    ["ONE= \nPEM=other", undefined],
+    [String.raw`ONE="a\"b"`, String.raw`a\"b`],
+    [String.raw`ONE = "a\nb#c" # why`, "a\nb#c"],
+    [String.raw`ONE='{"key": "a\nb"}'`, String.raw`{"key": "a\nb"}`],
+    ['ONE={"a": "b"}  ', '{"a": "b"}'],
+    ['ONE="open\nPEM="other"', '"open'],
+    ['PEM="\nONE=within\n"', undefined],
+    ["ONE: first\n# ONE=old", "first"],
+  ])("%j is read as dotenv reads it", (content, value) => {
+    expect(devSecrets(scratch({ ".dev.vars": content }), snapshot).values.get("ONE")).toBe(value);
+  });
+
   test("a file in another encoding is refused, and a folder named .env is passed over", () => {
     expect(() => devSecrets(scratch({ ".env": Buffer.from(clean, "latin1") }), snapshot)).toThrow(
       ".env: is not UTF-8",
