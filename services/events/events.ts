@@ -80,6 +80,11 @@ export class Events {
     const ids = new Set(entries.map((it) => it.entryId).filter(Boolean));
     if (ids.size < entries.length)
       throw new LoamsError("VALIDATION_ERROR", "Each entry needs an entryId of its own");
+    if (entries.length > 1 && Object.keys(metadata).some((key) => key.toLowerCase() === "cloudevent.id"))
+      throw new LoamsError(
+        "VALIDATION_ERROR",
+        "One cloudevent.id for all entries would make them duplicates; give each its own in its metadata",
+      );
     const payloads = entries.map((it) => ({ ...it, headers, metadata: { ...metadata, ...it.metadata } }));
     return this.#publish(caller, bulk, payloads);
   }

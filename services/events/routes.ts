@@ -10,6 +10,7 @@ import { elementsOf, membersOf, requireJson } from "./json-parts.ts";
 import type { Metadata } from "./publication.ts";
 
 const METADATA_PREFIX = "metadata.";
+const METHODS = ["POST", "PUT"];
 const MOST_MEMBERS = 16;
 
 /** Dapr reads these names in any letter case, and its clients differ in theirs. */
@@ -21,7 +22,8 @@ const Entry = z.object({
 
 export function eventRoutes(events: Events): ServiceRoutes {
   const routes = new Hono<ServicesEnv>();
-  routes.post(
+  routes.on(
+    METHODS,
     "/:version{v1\\.0(?:-alpha1)?}/publish/bulk/:pubsub/:topic{.+}",
     countedAs("publish"),
     async (c) => {
@@ -32,7 +34,7 @@ export function eventRoutes(events: Events): ServiceRoutes {
       return c.body(null, 204);
     },
   );
-  routes.post("/v1.0/publish/:pubsub/:topic{.+}", countedAs("publish"), async (c) => {
+  routes.on(METHODS, "/v1.0/publish/:pubsub/:topic{.+}", countedAs("publish"), async (c) => {
     await events.publish(c.var.caller, {
       ...c.req.param(),
       contentType: c.req.header("content-type"),

@@ -73,6 +73,22 @@ describe("over HTTP", () => {
     },
   );
 
+  test("publishing takes PUT too, and refuses one id for all of a bulk's entries", async () => {
+    const body = JSON.stringify(
+      ["a", "b"].map((entryId) => ({ entryId, event: "x", contentType: "text/plain" })),
+    );
+    const put = (path) =>
+      get(`http://${address}/v1.0/publish/${path}`, {
+        method: "PUT",
+        headers: { "dapr-api-token": token },
+        body,
+      });
+    for (const path of ["pubsub/t", "bulk/pubsub/t"]) expect((await put(path)).status).toBe(204);
+    expect((await put("bulk/pubsub/t?metadata.cloudevent.id=1")).json.message).toMatch(
+      /make them duplicates/,
+    );
+  });
+
   test("configuration is the function's vars", async () => {
     expect(Object.keys((await http("/v1.0/configuration/any")).json)).toEqual(["COLOUR", "SIZE"]);
     expect((await http("/v1.0-alpha1/configuration/any?key=SIZE&key=PORT")).json).toEqual({
