@@ -154,6 +154,14 @@ test.each([
   expect(head).toMatchObject({ "grpc-status": "14", "grpc-message": message });
 });
 
+test("a thousand reads at once share a few connections", async () => {
+  const sockets = new Set();
+  const host = await upstream((request, response) => response.end(String(sockets.add(request.socket).size)));
+  const ask = askRemotely(async () => ({ url: `http://${host}`, token: "t" }));
+  await Promise.all(Array.from({ length: 1000 }, async (_, key) => (await ask(`/kv/KV?key=${key}`)).text()));
+  expect(sockets.size).toBeLessThan(256);
+});
+
 test("a sidecar that is told to end stays while its app listens or is connected, and then ends", async () => {
   const url = `http://${await upstream(answer)}`;
   const access = join(scratch({ access: JSON.stringify({ url, token: "t" }) }), "access");
