@@ -21,7 +21,7 @@ import { ledBy, type Source, startOf } from "./source.ts";
 import type { Database } from "./tables.ts";
 
 /** A larger value goes in a blob, so that no statement takes long. */
-const MOST_BYTES_IN_ROW = 64 * KIB;
+export const MOST_BYTES_IN_ROW = 64 * KIB;
 const MOST_WAITING = 10_000;
 const BATCH = 200;
 

@@ -4,7 +4,7 @@ import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { LoamsError, systemCodeOf } from "../../model/errors.ts";
 import type { Logger } from "../../model/log.ts";
 import type { Span } from "../../model/static-site.ts";
-import type { OpenEntry } from "../../store/entries.ts";
+import { MOST_BYTES_IN_ROW, type OpenEntry } from "../../store/entries.ts";
 import { ledBy, type Source } from "../../store/source.ts";
 import type { ServiceContext } from "../context.ts";
 
@@ -25,13 +25,16 @@ function cutIfStalled({ env: { outgoing } }: ServiceContext): void {
 export function bodyOf(c: ServiceContext): Source {
   const { incoming } = c.env;
   const declared = incoming.headers["content-length"];
+  const length = declared === undefined ? undefined : Number(declared);
+  // This much is read, and copied, before the write waits for its turn.
+  c.var.hold.reserve(2 * Math.min(length ?? MOST_BYTES_IN_ROW, MOST_BYTES_IN_ROW));
   async function* chunks(): AsyncGenerator<Uint8Array> {
     cutIfStalled(c);
     yield* incoming.iterator({ destroyOnReturn: false });
     // Over HTTP/2 a body that is given up ends like a whole one.
     if (incoming.aborted) throw new LoamsError("VALIDATION_ERROR", "The body was cut short");
   }
-  return { chunks: chunks(), length: declared === undefined ? undefined : Number(declared) };
+  return { chunks: chunks(), length };
 }
 
 /** Refuses a source as soon as it is known to be too long. `watch` sees each chunk. */

@@ -5,7 +5,10 @@ import { runInNewContext } from "node:vm";
 import * as fc from "fast-check";
 import { expect, test, vi } from "vitest";
 import { KvNamespace } from "../../bootstrap/env/stores/kv.ts";
+import { FairShare } from "../../model/fair-share.ts";
+import { holdFor } from "../../services/body.ts";
 import { KvCache } from "../../services/kv/cache.ts";
+import { bodyOf } from "../../services/stores/transfer.ts";
 import { openStore } from "../../store/store.ts";
 import { atEnd, scratch } from "../support/cleanup.ts";
 import { upstream } from "../support/http.ts";
@@ -90,4 +93,12 @@ test("on Node a KV stream that is not read at once outlives a collection of garb
     await turn();
   }
   expect(await text(stream)).toBe("value");
+});
+
+test("a write is refused before it is read if its org has no memory left to wait in", () => {
+  const hold = holdFor(new FairShare(200_000), "acme");
+  const write = (headers) => bodyOf({ env: { incoming: { headers } }, var: { hold } });
+  write({});
+  write({ "content-length": "100" });
+  expect(() => write({ "content-length": "65000" })).toThrow("all the bodies that this node can hold");
 });
