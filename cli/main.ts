@@ -109,7 +109,7 @@ onProject("deployments [id]", "list a project's deployments, or show one with it
 inOrg(program, "projects", "list projects").action(async (options) =>
   (await deployments()).projects(options),
 );
-onProject("delete", "delete a project with its deployments and logs")
+onProject("delete", "delete a project with its deployments, logs, secrets and stored data")
   .option("-y, --yes", "do not ask, even on a terminal")
   .action(async (options) => (await deployments()).remove(options));
 onProject("logs", "show what functions have logged")

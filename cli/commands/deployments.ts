@@ -78,7 +78,7 @@ export async function remove(options: ProjectOptions & { yes?: boolean }): Promi
   const client = new Client(options);
   if (process.stdin.isTTY && !options.yes) {
     const terminal = createInterface({ input: process.stdin, output: process.stderr });
-    const question = `This deletes ${project}, production included. Type its name to go on: `;
+    const question = `This deletes ${project} with its secrets and stored data, production included. Type its name to go on: `;
     const answer = await terminal.question(question).finally(() => terminal.close());
     if (answer.trim() !== project) throw new Error("Nothing was deleted");
   }

@@ -22,7 +22,7 @@ export function projectRoutes(api: Api, { store, rollout, secretSetup, activity 
     {
       method: "delete",
       path: "/v1/projects/{project}",
-      ...needs("admin", "Delete a project with its deployments, secrets and logs"),
+      ...needs("admin", "Delete a project with its deployments, logs, secrets and stored data"),
       request: { params: ProjectParam, query: OrgQuery },
       responses: { 200: gives(Project), ...OR_AN_ERROR },
     },
