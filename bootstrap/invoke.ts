@@ -1,5 +1,8 @@
+import { TRIGGER_HEADER } from "../model/headers.ts";
 import { FAILED_HEADER, WAIT_UNTIL_KEY } from "../model/instance-protocol.ts";
+import { DURABLE_EXPORT, DURABLE_TRIGGER } from "../model/replay-protocol.ts";
 import { log } from "./console.ts";
+import { type DurableModule, replayerOf } from "./durable.ts";
 import { withEncodedBody } from "./encoding.ts";
 import { type Call, currentCall, notify, ran, woken } from "./progress.ts";
 
@@ -11,12 +14,27 @@ export interface Handler {
   fetch(request: Request, env: unknown, context: ExecutionContext): unknown;
 }
 
+export interface FunctionModule {
+  default?: unknown;
+  [DURABLE_EXPORT]?: DurableModule;
+}
+
 /** The handler in a function's module. Throws, and so fails the deploy, if there is none. */
-export function handlerOf(module: { default?: unknown }): Handler {
-  if (isHandler(module.default)) return module.default;
+export function handlerOf(module: FunctionModule, cpuUsec?: () => number): Handler {
+  const { default: handler, [DURABLE_EXPORT]: durable } = module;
+  if (isHandler(handler)) return durable ? withReplays(handler, replayerOf(durable, cpuUsec)) : handler;
   throw new Error(
     "The entry's default export has no fetch method. Export a Hono app, or { fetch(request) {…} }",
   );
+}
+
+function withReplays(handler: Handler, replay: ReturnType<typeof replayerOf>): Handler {
+  return {
+    fetch: (request, env, context) =>
+      request.headers.get(TRIGGER_HEADER) === DURABLE_TRIGGER
+        ? replay(request, env).then((result) => Response.json(result))
+        : handler.fetch(request, env, context),
+  };
 }
 
 function isHandler(value: unknown): value is Handler {

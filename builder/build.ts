@@ -50,7 +50,16 @@ export async function buildProject(
   for (const [name, fn] of Object.entries(manifest.functions)) {
     onStart(name);
     const { contract, public: isPublic, hosts, subscriptions } = fn;
-    const source = JSON.stringify([contract, fn.entry, fn.command, fn.image, fn.protocol, fn.dir, fn.spa]);
+    const source = JSON.stringify([
+      contract,
+      fn.entry,
+      fn.durable,
+      fn.command,
+      fn.image,
+      fn.protocol,
+      fn.dir,
+      fn.spa,
+    ]);
     const built = bySource.get(source) ?? (await buildFunction(root, name, fn));
     bySource.set(source, built);
     if (!built.bytes) {
@@ -59,8 +68,9 @@ export async function buildProject(
     }
     const version = sha256(built.bytes);
     artifacts.set(version, built.bytes);
-    const development = settingsOf(manifest, name, "development");
-    const production = settingsOf(manifest, name, "production");
+    const durable = built.durable && { durable: built.durable };
+    const development = { ...settingsOf(manifest, name, "development"), ...durable };
+    const production = { ...settingsOf(manifest, name, "production"), ...durable };
     const named = [development, production].flatMap(({ runner, burst }) => [runner, burst]);
     for (const [runner, title] of Object.entries(ON_NODE)) {
       if (!named.includes(runner) || !built.lacking?.length) continue;

@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
 import { type BuildOptions, build, type Message } from "esbuild";
 import { BUNDLE, type Engine } from "../model/artifact.ts";
-import { engineModules, lendHono, refuseAddons, wasmModules } from "./plugins.ts";
+import { MANIFEST_FILE } from "../model/manifest.ts";
+import { engineModules, lendPackages, pureResonate, refuseAddons, wasmModules } from "./plugins.ts";
 
 const DYNAMIC_REQUIRE = "unsupported-require-call";
 
@@ -16,27 +17,32 @@ export interface Bundle {
   inputs: Set<string>;
   errors: Message[];
   warnings: Message[];
-  /** Whether it uses the server's copy of Hono, for want of one in the project. */
-  borrowsHono: boolean;
+  exports: string[];
+  /** The packages of which it uses the server's copy, for want of one in the project. */
+  borrowed: Set<string>;
 }
 
 /** Bundles a function for one engine. The bytes depend on the sources alone, not on where or when they are built. */
-export async function bundle(root: string, entry: string, engine: Engine): Promise<Bundle> {
+export async function bundle(
+  root: string,
+  entry: string | { source: string },
+  engine: Engine,
+): Promise<Bundle> {
   const result: Bundle = {
     files: new Map(),
     inputs: new Set(),
     errors: [],
     warnings: [],
-    borrowsHono: false,
-  };
-  const onLent = (): void => {
-    result.borrowsHono = true;
+    exports: [],
+    borrowed: new Set(),
   };
   try {
     const { outputFiles, metafile, warnings } = await build({
       ...BY_ENGINE[engine],
       absWorkingDir: root,
-      entryPoints: [resolve(root, entry)],
+      ...(typeof entry === "string"
+        ? { entryPoints: [resolve(root, entry)] }
+        : { stdin: { contents: entry.source, resolveDir: root, sourcefile: MANIFEST_FILE } }),
       outfile: BUNDLE[engine],
       bundle: true,
       format: "esm",
@@ -57,7 +63,8 @@ export async function bundle(root: string, entry: string, engine: Engine): Promi
         engineModules(engine),
         wasmModules(engine, result.files, result.inputs),
         refuseAddons(root),
-        lendHono(onLent),
+        lendPackages(result.borrowed),
+        pureResonate(),
       ],
     });
     for (const { path, contents, text } of outputFiles) {
@@ -65,6 +72,7 @@ export async function bundle(root: string, entry: string, engine: Engine): Promi
       if (path.endsWith(".mjs.map")) result.files.set(`${BUNDLE[engine]}.map`, portableMap(text));
     }
     for (const input of Object.keys(metafile.inputs)) result.inputs.add(resolve(root, input));
+    result.exports = Object.values(metafile.outputs).flatMap((output) => output.exports);
     for (const warning of warnings) sort(warning, result);
   } catch (error) {
     if (!isBuildFailure(error)) throw error;

@@ -1,19 +1,22 @@
 import { BUNDLE, indexWith, packArtifact } from "../model/artifact.ts";
 import { bundle } from "./bundle.ts";
+import { entryWith, exportsOf } from "./durable.ts";
 import { type Builder, describe, placeOf } from "./function-build.ts";
 
 const WORKERD_ONLY =
   /(?<=new )(?:HTMLRewriter|WebSocketPair|EventSource)\b|(?<![\w.])caches(?=\.(?:default|open))/g;
 
-export const buildFetch: Builder = async (root, { entry = "" }) => {
+export const buildFetch: Builder = async (root, fn) => {
+  const entry =
+    fn.durable === undefined ? (fn.entry ?? "") : { source: entryWith(root, fn.durable, fn.entry) };
   const [workerd, node] = await Promise.all([bundle(root, entry, "workerd"), bundle(root, entry, "node")]);
   const { inputs } = workerd;
   if (workerd.errors.length > 0)
     return { bytes: undefined, log: workerd.errors.map((it) => describe("error", it)), inputs };
 
   const log = workerd.warnings.map((it) => describe("warning", it));
-  if (workerd.borrowsHono)
-    log.push("warning: hono is not installed here, so Loams's own copy is used; run `npm install`");
+  for (const name of [...workerd.borrowed].sort())
+    log.push(`warning: ${name} is not installed here, so Loams's own copy is used; run \`npm install\``);
 
   // A function that only workerd can run is still a function. The runners that need Node refuse it, with this reason.
   const [obstacle] = node.errors;
@@ -24,5 +27,6 @@ export const buildFetch: Builder = async (root, { entry = "" }) => {
     log,
     lacking: [...new Set(new TextDecoder().decode(files.get(BUNDLE.node)).match(WORKERD_ONLY))],
     inputs,
+    durable: fn.durable === undefined ? undefined : await exportsOf(root, fn.durable),
   };
 };

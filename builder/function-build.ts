@@ -11,6 +11,8 @@ export interface FunctionBuild {
   inputs: Set<string>;
   /** The globals that its bundle for Node names, and that only workerd has. */
   lacking?: string[];
+  /** The names that its `durable` module exports. */
+  durable?: string[] | undefined;
 }
 
 /** Builds the functions of one contract. It may throw a `LoamsError` in place of a log with one error. */

@@ -1,7 +1,7 @@
 /** How the bundler treats imports that are not plain JavaScript. */
 import { readFile } from "node:fs/promises";
 import { isBuiltin } from "node:module";
-import { relative } from "node:path";
+import { join, relative } from "node:path";
 import type { Plugin, PluginBuild, ResolveResult } from "esbuild";
 import type { Engine } from "../model/artifact.ts";
 import { sha256 } from "../model/digest.ts";
@@ -92,16 +92,32 @@ export function refuseAddons(root: string): Plugin {
 }
 
 /** Lets a new project run before its first `npm install`. */
-export function lendHono(onLent: () => void): Plugin {
+export function lendPackages(borrowed: Set<string>): Plugin {
+  const filter = /^(hono|@resonatehq\/sdk)(?:\/|$)/;
   return {
-    name: "lend-hono",
+    name: "lend-packages",
     setup(build) {
-      build.onResolve({ filter: /^hono(\/|$)/ }, async ({ path, resolveDir, pluginData }) => {
-        if (pluginData === NESTED) return undefined;
-        if ((await resolveAsUsual(build, "hono", resolveDir)).errors.length === 0) return undefined;
-        onLent();
+      build.onResolve({ filter }, async ({ path, resolveDir, pluginData }) => {
+        const [, name] = filter.exec(path) ?? [];
+        if (pluginData === NESTED || !name) return undefined;
+        if ((await resolveAsUsual(build, name, resolveDir)).errors.length === 0) return undefined;
+        borrowed.add(name);
         return resolveAsUsual(build, path, import.meta.dirname);
       });
+    },
+  };
+}
+
+/** Resonate's SDK does not say that its modules only define things, so its network code would load at each start. */
+export function pureResonate(): Plugin {
+  return {
+    name: "pure-resonate",
+    setup(build) {
+      build.onResolve({ filter: /^\.\.?\/.*\.js$/ }, ({ path, importer, resolveDir }) =>
+        importer.includes("/node_modules/@resonatehq/sdk/")
+          ? { path: join(resolveDir, path), sideEffects: false }
+          : undefined,
+      );
     },
   };
 }

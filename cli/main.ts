@@ -75,6 +75,8 @@ const components = () => import("./commands/components.ts");
 const tenants = () => import("./commands/tenants.ts");
 const sandboxKeys = () => import("./commands/sandbox-keys.ts");
 const aws = () => import("./commands/aws.ts");
+const durable = () => import("./commands/durable.ts");
+const projectKeys = () => import("./commands/project-keys.ts");
 const events = () => import("./commands/events.ts");
 const secrets = () => import("./commands/secrets.ts");
 const login = () => import("./commands/login.ts");
@@ -152,18 +154,61 @@ onEvents("replay [id]", "deliver a dead letter again")
 onEvents("delete [id]", "delete a dead letter")
   .option("--all", "all that the other flags match")
   .action(async (id, options) => (await events()).remove(id, options));
-const publishKey = event.command("key").description("manage keys that post events from outside");
-onProject("create", "create a key, which is shown once", publishKey)
-  .addOption(environment("the environment").default("development"))
-  .option("--topics <topics>", "only these, with commas")
-  .option("--label <text>", "what it is for")
-  .action(async (options) => (await events()).createKey(options));
-onProject("list", "list a project's keys", publishKey).action(async (options) =>
-  (await events()).listKeys(options),
+
+/** Returns the command that creates one. */
+function keyCommands(parent: Command, purpose: "publish" | "durable", description: string): Command {
+  const key = parent.command("key").description(description);
+  const create = onProject("create", "create a key, which is shown once", key)
+    .addOption(environment("the environment").default("development"))
+    .option("--label <text>", "what it is for")
+    .action(async (options) => (await projectKeys()).create(purpose, options));
+  onProject("list", "list a project's keys", key).action(async (options) =>
+    (await projectKeys()).list(purpose, options),
+  );
+  onProject("revoke <id>", "revoke a key", key).action(async (id, options) =>
+    (await projectKeys()).revoke(purpose, id, options),
+  );
+  return create;
+}
+keyCommands(event, "publish", "manage keys that post events from outside").option(
+  "--topics <topics>",
+  "only these, with commas",
 );
-onProject("revoke <id>", "revoke a key", publishKey).action(async (id, options) =>
-  (await events()).revokeKey(id, options),
+
+const run = program.command("durable").description("look after the runs of durable functions");
+const onRuns = (usage: string, description: string): Command =>
+  onProject(usage, description, run).addOption(environment("the environment").default("development"));
+onRuns("list", "list runs, newest first")
+  .addOption(
+    new Option("--state <state>", "only these").choices([
+      "pending",
+      "resolved",
+      "rejected",
+      "canceled",
+      "timed_out",
+    ]),
+  )
+  .option("--name <name>", "only this durable function's")
+  .option("-n, --limit <count>", "how many", "100")
+  .option("--after <id>", "start after this one")
+  .action(async (options) => (await durable()).list(options));
+onRuns("show <id>", "show a run's steps, with their wall and CPU time").action(async (id, options) =>
+  (await durable()).show(id, options),
 );
+onRuns("start <name> <id> [json...]", "start a run with these arguments, unless its id is taken").action(
+  async (name, id, args, options) => (await durable()).start(name, id, args, options),
+);
+onRuns("resolve <id>", "resolve a promise that a run waits for")
+  .option("--value <json>", "what the run gets")
+  .action(async (id, options) => (await durable()).settle("resolved", id, options));
+onRuns("reject <id>", "reject a promise that a run waits for")
+  .option("--reason <text>", "the message of the error that the run gets")
+  .addOption(new Option("--value <json>", "what it gets in place of an error").conflicts("reason"))
+  .action(async (id, options) => (await durable()).settle("rejected", id, options));
+onRuns("cancel <id>", "cancel a run with all that it waits for, or one of its promises")
+  .option("--reason <text>", "why")
+  .action(async (id, options) => (await durable()).settle("canceled", id, options));
+keyCommands(run, "durable", "manage keys for Resonate's own clients and workers");
 
 const secret = program.command("secret").description("manage secrets and their stores");
 onProject("set <name>", "set a secret to what is on stdin, or link it to a key in a store", secret)

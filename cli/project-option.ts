@@ -27,3 +27,8 @@ export function projectOf(options: ProjectOptions): string {
     throw new LoamsError("VALIDATION_ERROR", "Name a project with --project, or run this in its folder");
   return project;
 }
+
+/** Of something in the project, in the control API. */
+export function projectPath(options: ProjectOptions, ...rest: string[]): string[] {
+  return ["projects", projectOf(options), ...rest];
+}

@@ -41,6 +41,13 @@ export function figure(value: number, decimals = 0): string {
   return value.toLocaleString("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
 }
 
+/** In the largest unit that it has one of. */
+export function duration(ms: number): string {
+  const units = Object.entries({ d: 86_400_000, h: 3_600_000, min: 60_000, s: 1000 });
+  const [unit, size] = units.find(([, size]) => ms >= size) ?? ["ms", 1];
+  return `${figure(ms / size, size === 1 ? 0 : 1)} ${unit}`;
+}
+
 /** A message's further lines are indented, so that none can pass for an entry of its own. */
 export function hanging(message: string): string {
   return message.replaceAll("\n", "\n    ");

@@ -8,7 +8,7 @@ import type { Site } from "../model/site.ts";
 import type { Capabilities, Runner } from "../runners/runner.ts";
 import type { Store } from "../store/store.ts";
 
-const DECLARED = ["kv", "buckets", "bindings", "state", "calls", "publishes"] as const;
+const DECLARED = ["durable", "kv", "buckets", "bindings", "state", "calls", "publishes"] as const;
 const REMEDY = "the operator sets services_url, as docs/identity.md says";
 
 export interface CallbackParts {

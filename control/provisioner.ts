@@ -133,6 +133,11 @@ export class Provisioner {
           `the runner "${revision.runner}" can't run the contract "${revision.contract}"`,
         );
       }
+      if (revision.durable && !runner.capabilities.durable)
+        throw new LoamsError(
+          "VALIDATION_ERROR",
+          `the runner "${revision.runner}" can't run a \`durable\` module`,
+        );
       const artifact = await this.#store.artifacts.get(revision.org, revision.version);
       if (contractOf(artifact.index) !== revision.contract)
         throw new LoamsError(

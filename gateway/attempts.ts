@@ -97,6 +97,10 @@ export class Attempts implements ResponseSink {
     this.#invocation?.resume();
   }
 
+  cpuUsec(): number | undefined {
+    return this.#invocation?.cpuUsec?.();
+  }
+
   cancel(): void {
     this.isCancelled = true;
     this.#interrupt?.(new LoamsError("UNAVAILABLE", "The caller has gone"));

@@ -1,4 +1,4 @@
-/** Hands the pipeline a call that another function makes, or that delivers an event. */
+/** Hands the pipeline a call that another function makes, that delivers an event or that replays a durable task. */
 import { randomUUID } from "node:crypto";
 import { addAbortListener } from "node:events";
 import { Readable } from "node:stream";
@@ -98,6 +98,8 @@ export class InternalTrigger implements Gateway {
         },
       },
     );
+
+    cause.onAdmitted?.({ invocationId, cpuUsec: () => call.cpuUsec?.(), settled: call.settled });
 
     const gone = (): void =>
       void body.destroy(new LoamsError("UNAVAILABLE", "The caller has gone", { started: true }));

@@ -40,7 +40,7 @@ export class Pipeline {
     cause: Cause,
     request: InvocationRequest,
     reply: Reply,
-  ): Pick<Invocation, "resume" | "cancel"> & { settled: Promise<void> } {
+  ): Pick<Invocation, "resume" | "cancel" | "cpuUsec"> & { settled: Promise<Outcome | undefined> } {
     const { orgOf, admission, placement, places, bodyMemory, onOutcome, onObstacle, logger } = this.#parts;
     const { id: revisionId, org, limits } = fn.revision;
     const startedAt = Date.now();
@@ -63,14 +63,18 @@ export class Pipeline {
     const settled = travel({ fn, request, attempts, placement, places, whenAnswered, onObstacle }).then(
       ({ revision, burst, settlement: { started, usage, endedAt = Date.now() } }) => {
         const { status, error } = answer;
-        if (started)
-          onOutcome({ fn, revision, burst, cause, request, status, error, startedAt, endedAt, usage });
+        const outcome = started
+          ? { fn, revision, burst, cause, request, status, error, startedAt, endedAt, usage }
+          : undefined;
+        if (outcome) onOutcome(outcome);
         settle();
+        return outcome;
       },
       (error: unknown) => {
         answer.placedOn(fn.revision.runner);
         if (!attempts.isCancelled) answer.fail(forCaller(error, invocationId, logger));
         settle();
+        return undefined;
       },
     );
     return Object.assign(attempts, { settled });

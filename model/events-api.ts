@@ -1,7 +1,6 @@
 /** What the control API says of events. */
 import { z } from "zod";
 import { ResourceName } from "./grants.ts";
-import { LIMITS } from "./limits.ts";
 import { Environment, Name } from "./names.ts";
 import { table } from "./problems.ts";
 
@@ -63,26 +62,3 @@ export const Backlog = z.object({
 export type Backlog = z.infer<typeof Backlog>;
 
 export const Published = z.object({ id: z.string(), subscriptions: z.int(), duplicate: z.boolean() });
-
-export const NewPublishKey = table({
-  environment: Environment.default("development"),
-  topics: z.array(ResourceName).min(1).max(LIMITS.namesPerGrant).optional().describe("By default, any"),
-  label: z.string().max(200).default(""),
-});
-export type NewPublishKey = z.infer<typeof NewPublishKey>;
-
-/** A key without its secret, which is shown once and stored only as a hash. */
-export const PublishKey = z.object({
-  id: z.string(),
-  project: Name,
-  environment: Environment,
-  topics: z.array(z.string()).nullable().describe("Null is any"),
-  label: z.string(),
-  created_at: z.string(),
-});
-export type PublishKey = z.infer<typeof PublishKey>;
-
-export const CreatedPublishKey = PublishKey.extend({
-  key: z.string(),
-  url: z.string().describe("Where events are posted, with the topic as a further segment"),
-});

@@ -39,10 +39,12 @@ export const Operation = z.enum([
   "function.call",
   "topic.publish",
   "configuration.read",
+  "durable.read",
+  "durable.write",
 ]);
 export type Operation = z.infer<typeof Operation>;
 
-/** A function's configuration is its own vars, and needs no grant. */
+/** A function's configuration is its own vars, and durable runs are its project's. They need no grant. */
 const GRANTED_BY: Record<Operation, keyof Grants | undefined> = {
   "secret.read": "secrets",
   "kv.read": "kv",
@@ -55,6 +57,8 @@ const GRANTED_BY: Record<Operation, keyof Grants | undefined> = {
   "function.call": "calls",
   "topic.publish": "publishes",
   "configuration.read": undefined,
+  "durable.read": undefined,
+  "durable.write": undefined,
 };
 
 /** As in Dapr, these are open until they are narrowed. */

@@ -4,6 +4,7 @@ import { LoamsError } from "./errors.ts";
 import type { HeaderLines } from "./headers.ts";
 import type { Placement } from "./revision.ts";
 import type { SiteFunction } from "./site.ts";
+import type { Usage } from "./usage.ts";
 
 export interface InternalRequest {
   method: string;
@@ -16,13 +17,22 @@ export interface InternalRequest {
 }
 
 export interface InternalCause {
-  trigger: "internal" | "event";
+  trigger: "internal" | "event" | "durable";
   /** From a credential. */
   subject: string | null;
   /** The invocation that asks, if any. */
   parent: string | undefined;
   /** Cancels the call. */
   signal: AbortSignal;
+  onAdmitted?(call: AdmittedCall): void;
+}
+
+export interface AdmittedCall {
+  invocationId: string;
+  /** What it has used so far, if its runner can tell. */
+  cpuUsec(): number | undefined;
+  /** Resolves after the call and its `waitUntil` work; with nothing if user code never started. */
+  settled: Promise<{ usage: Usage | undefined } | undefined>;
 }
 
 export interface InternalResponse {

@@ -64,9 +64,33 @@ export const LIMITS = {
   deliveriesAtOnce: 500,
   duplicateWindowMs: 24 * 3_600_000,
   deadLetterMs: 14 * 24 * 3_600_000,
-  publishKeysPerProject: 100,
+  /** For publishing, and as many for durable promises. */
+  keysPerProject: 100,
   /** With one org's publish keys. */
   postsPerSecond: 2000,
+  durableExports: 1000,
+  runIdLength: 256,
+  /** A step's id grows with how deep it lies. */
+  promiseIdLength: KIB,
+  promiseTagsLength: 16 * KIB,
+  /** Of the JSON of arguments, or of a result. */
+  promiseValueBytes: MIB,
+  durableRequestBytes: 4 * MIB,
+  /** By one task at once. */
+  promisesAwaited: 5000,
+  waitersPerPromise: 1000,
+  preloadBytes: MIB,
+  shownSteps: 1000,
+  shownValueBytes: 4 * KIB,
+  runMs: 366 * 24 * 3_600_000,
+  endedRunMs: 30 * 24 * 3_600_000,
+  /** Replays in a row that crash or pass a limit, and record no step. */
+  replayFaults: 10,
+  /** Of all orgs together, as are the next two. */
+  replaysAtOnce: 2000,
+  pollers: 10_000,
+  unreadMessageBytes: 256 * MIB,
+  replaysPerEnvironment: 500,
   sandboxTokenLength: 4 * KIB,
   sandboxTokenMs: 3_600_000,
   /** To the services listener, that have shown no credential yet. */

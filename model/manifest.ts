@@ -46,6 +46,7 @@ const Path = z.string().min(1).max(1024);
 /** The keys that say what a function is made of, and the contracts that each belongs to. */
 const SOURCE_KEYS: Record<string, readonly Contract[]> = {
   entry: ["fetch", "http-port"],
+  durable: ["fetch"],
   command: ["http-port"],
   image: ["http-port"],
   protocol: ["http-port"],
@@ -62,6 +63,7 @@ const FunctionManifest = table(
     entry: Path.optional().describe(
       "The module whose default export has a fetch method, or a Node app's main file",
     ),
+    durable: Path.optional().describe("The module whose exports are Resonate functions"),
     command: Command.optional().describe("The program that listens on $PORT, and its arguments"),
     image: PinnedImage.optional().describe("The image that Knative runs"),
     protocol: z
@@ -78,7 +80,7 @@ const FunctionManifest = table(
     ...OVERRIDABLE,
     ...GRANT_FIELDS,
   },
-  unavailable("durable", "input", "output"),
+  unavailable("input", "output"),
 );
 export type FunctionManifest = z.infer<typeof FunctionManifest>;
 
@@ -107,7 +109,7 @@ const Outline = z.object({
 });
 
 /** Says what is wrong with the file or folder that a key names, if anything. */
-type PathProblem = (path: string, key: "entry" | "dir") => string | undefined;
+type PathProblem = (path: string, key: "entry" | "durable" | "dir") => string | undefined;
 
 export function parseManifest(document: Record<string, unknown>, pathProblem: PathProblem): Manifest {
   const result = Manifest.safeParse(document, { error: plainWording });
@@ -149,12 +151,12 @@ function* sourceProblems(
     yield [key, `needs contract = ${its.map((it) => `"${it}"`).join(" or ")}`];
   if (misplaced.length > 0) return;
 
-  if (contract === "fetch" && !has("entry")) yield ["entry", "is required"];
+  if (contract === "fetch" && !has("entry") && !has("durable")) yield ["entry", "is required"];
   if (contract === "static" && !has("dir")) yield ["dir", "is required"];
   if (contract === "http-port" && !["entry", "command", "image"].some(has))
     yield ["entry", "is required, unless there is a command or an image"];
   if (has("entry") && has("command")) yield ["command", "can't stand beside entry; keep one"];
-  for (const key of ["entry", "dir"] as const) {
+  for (const key of ["entry", "durable", "dir"] as const) {
     const path = keys[key];
     if (typeof path === "string" && path !== "") yield [key, pathProblem(path, key)];
   }

@@ -78,6 +78,8 @@ export const Settings = table({
   knative: KnativeSettings.optional(),
   /** Whether calls from functions, and events, come through Dapr's gRPC `AppCallback`. */
   app_callback: z.literal(true).optional(),
+  /** The names that its `durable` module exports. */
+  durable: z.array(z.string().min(1).max(128)).min(1).max(LIMITS.durableExports).optional(),
   ...GRANT_FIELDS,
 });
 export type Settings = z.infer<typeof Settings>;

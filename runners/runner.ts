@@ -35,6 +35,8 @@ export interface Capabilities {
   contracts: readonly Contract[];
   /** What it carries for each contract, beyond plain requests. The gateway refuses the rest, and says so. */
   protocols?: Partial<Record<Contract, readonly Protocol[]>>;
+  /** Whether its `fetch` functions replay durable tasks, also on a revision that has been retired. */
+  durable?: boolean;
   /** Whether calls use this node's processors, so that they may burst when those are saturated. */
   onNode?: boolean;
   /**
@@ -88,6 +90,8 @@ export interface Invocation {
   resume(): void;
   /** The caller has gone. The call still settles. */
   cancel(): void;
+  /** The CPU time that it has used so far. It is asked for between the steps of a durable run. */
+  cpuUsec?(): number | undefined;
   /** Resolves once, after the body and any `waitUntil` work. It never rejects. */
   readonly settled: Promise<Settlement>;
 }

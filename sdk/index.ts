@@ -1,6 +1,7 @@
 /** What function authors import, as `loams-functions/sdk`. */
 
 export type { R2Bucket, R2MultipartUpload, R2Object, R2ObjectBody } from "./bucket.ts";
+export type { Durable, Outcome } from "./durable.ts";
 export type { Env } from "./env.ts";
 export type { KVNamespace } from "./kv.ts";
 export type { Loams, PublishOptions, ServiceError, State, StateChange, StateOptions } from "./loams.ts";

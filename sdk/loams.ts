@@ -1,6 +1,9 @@
+import type { Durable } from "./durable.ts";
+
 /** The platform's services, within the function's own project and environment. */
 export interface Loams {
   readonly state: State;
+  readonly durable: Durable;
 
   /**
    * Resolves once the event is stored. Its data is JSON, unless it is bytes or `contentType` says otherwise.

@@ -75,6 +75,7 @@ export async function startRunners(config: Config, sandboxes: Sandboxes, lent: L
     appPaths: config.app_paths,
     appDisk: new FairShare(config.app_disk_mb * MIB),
     idleMs: config.idle_seconds * 1000,
+    durableIdleMs: config.durable_resident_seconds * 1000,
   };
 
   const byName = new Map([["supervisor", supervisor(host, isolation)]]);

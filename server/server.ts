@@ -21,6 +21,7 @@ import type { LogEntry, Logger } from "../model/log.ts";
 import { DEFAULT_ORG } from "../model/org.ts";
 import type { LogSource, Placement } from "../model/revision.ts";
 import { descriptorLimit } from "../sandbox/machine.ts";
+import { systemClock } from "../services/clock.ts";
 import { openStore } from "../store/store.ts";
 import { type Calls, wireCalls } from "./calls.ts";
 import { followCertificate, readCertificate } from "./certificate.ts";
@@ -106,6 +107,7 @@ async function assemble(
   const services = await keep(
     startServices({
       ...{ config, store, egressOf, log, logger },
+      clock: systemClock,
       gateway: new InternalTrigger(routes, () => calls.pipeline),
       metrics: observers.metrics.services,
       sockets: new FairShare(2 * capacity),
@@ -151,6 +153,7 @@ async function assemble(
   });
   await rollout.load();
   runners.follow(rollout);
+  await services.durable.start();
   void provisioner.warm(routes.functions().flatMap((fn) => fn.burst ?? []));
   parts.defer(() => provisioner.close());
   const collector = setInterval(() => void rollout.collectArtifacts(), COLLECT_EVERY_MS);
@@ -175,6 +178,7 @@ async function assemble(
     ...viewsOf({ routes, calls, runners, observers }),
     awsSetup: new AwsSetup({ store, sites: routes, provisioner, aws: lambda.access }),
     eventing: services.eventing,
+    durable: services.durable,
     components: services.daprd.setup,
     servicesUrl: config.services_url ?? services.identity.listenerUrl,
     secretSetup: new SecretSetup({ store, secrets, storeOf: services.secretStoreOf, sites: routes, logger }),
@@ -183,6 +187,7 @@ async function assemble(
     async applyOrg(org) {
       if (store.orgs.get(org).suspended) services.forget(org);
       services.eventing.dispatcher.review();
+      services.durable.review(org);
       await Promise.all([runners.applyOrg(org), services.daprd.roster.update()]);
     },
     rotateSandboxKeys: services.identity.rotateKeys,
@@ -201,6 +206,7 @@ async function assemble(
     async close(impatience) {
       publicSide.stopAccepting();
       services.eventing.dispatcher.stop();
+      services.durable.stop();
       const grace = sleep(config.shutdown_seconds * 1000, undefined, { signal: impatience, ref: false });
       await Promise.race([Promise.all([pipeline.idle(), rollout.idle()]), grace.catch(() => {})]);
       provisioner.close();

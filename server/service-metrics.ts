@@ -1,4 +1,5 @@
 import { Counter, Histogram, type Registry } from "prom-client";
+import { isTimer, type PromiseRecord } from "../model/resonate.ts";
 import type { Placement } from "../model/revision.ts";
 import type { SiteFunction } from "../model/site.ts";
 
@@ -11,22 +12,32 @@ export class ServiceMetrics {
   readonly #duration: Histogram;
   readonly #hits: Counter;
   readonly #misses: Counter;
+  readonly #promises: Counter;
+  readonly #timers: Counter;
 
   constructor(registry: Registry) {
     const family = (name: string, help: string, labelNames: string[]) => ({
-      ...{ name: `loams_dapr_${name}`, help, labelNames },
+      ...{ name: `loams_${name}`, help, labelNames },
       registers: [registry],
     });
     this.#calls = new Counter(
-      family("calls_total", "Calls that functions made to the services", CALL_LABELS),
+      family("dapr_calls_total", "Calls that functions made to the services", CALL_LABELS),
     );
     this.#duration = new Histogram({
-      ...family("call_duration_seconds", "Time from a service call's head to its answer", CALL_LABELS),
+      ...family("dapr_call_duration_seconds", "Time from a service call's head to its answer", CALL_LABELS),
       buckets: DURATION_BUCKETS,
     });
-    this.#hits = new Counter(family("secret_cache_hits_total", "Secrets read from memory", OWNER_LABELS));
+    this.#hits = new Counter(
+      family("dapr_secret_cache_hits_total", "Secrets read from memory", OWNER_LABELS),
+    );
     this.#misses = new Counter(
-      family("secret_cache_misses_total", "Secrets read from their store", OWNER_LABELS),
+      family("dapr_secret_cache_misses_total", "Secrets read from their store", OWNER_LABELS),
+    );
+    this.#promises = new Counter(
+      family("durable_promises_created_total", "Durable promises created", OWNER_LABELS),
+    );
+    this.#timers = new Counter(
+      family("durable_timers_scheduled_total", "Durable sleeps begun", OWNER_LABELS),
     );
   }
 
@@ -45,10 +56,15 @@ export class ServiceMetrics {
     (isHit ? this.#hits : this.#misses).inc({ org, namespace: project });
   }
 
+  addPromise({ org, project }: Placement, promise: PromiseRecord): void {
+    this.#promises.inc({ org, namespace: project });
+    if (isTimer(promise)) this.#timers.inc({ org, namespace: project });
+  }
+
   /** Drops the series of all other projects. */
   async keepOnly(functions: readonly SiteFunction[]): Promise<void> {
     const projects = new Set(functions.map((fn) => fn.revision.project));
-    for (const counter of [this.#calls, this.#hits, this.#misses]) {
+    for (const counter of [this.#calls, this.#hits, this.#misses, this.#promises, this.#timers]) {
       for (const { labels } of (await counter.get()).values) {
         if (projects.has(String(labels.namespace))) continue;
         counter.remove(labels);

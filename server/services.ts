@@ -10,17 +10,21 @@ import type { LogSource, Revision } from "../model/revision.ts";
 import type { SiteFunction } from "../model/site.ts";
 import { servicesApp } from "../services/app.ts";
 import { bindingRoutes } from "../services/bindings/routes.ts";
+import type { Clock } from "../services/clock.ts";
 import { withCallbacks } from "../services/dapr/callbacks.ts";
 import { Configuration } from "../services/dapr/configuration.ts";
 import { grpcRoutes } from "../services/dapr/grpc/routes.ts";
 import { daprRoutes, healthRoutes } from "../services/dapr/routes.ts";
 import { type DoorOptions, openDoor } from "../services/door.ts";
-import { systemClock } from "../services/events/clock.ts";
+import type { OutsideSettings } from "../services/durable/outside/connection.ts";
+import { durableRoutes, keyRoutes } from "../services/durable/routes.ts";
+import { type Durable, openDurable } from "../services/durable/start.ts";
 import { httpCourier } from "../services/events/courier.ts";
 import { postRoute } from "../services/events/post-route.ts";
 import { eventRoutes } from "../services/events/routes.ts";
 import { type Eventing, startEventing } from "../services/events/start.ts";
 import { type Authorizer, Guard } from "../services/identity/guard.ts";
+import { Intake } from "../services/intake.ts";
 import { Invocation } from "../services/invocation/invocation.ts";
 import { invocationRoutes } from "../services/invocation/routes.ts";
 import { resolverByOrg, systemResolver } from "../services/resolver.ts";
@@ -49,6 +53,7 @@ interface ServicesParts {
   sockets: FairShare;
   /** Writes to a function's log. */
   log(source: LogSource, entry: LogEntry): void;
+  clock: Clock;
   logger: Logger;
 }
 
@@ -56,6 +61,7 @@ export interface Services {
   identity: Identity;
   authorizer: Authorizer;
   eventing: Eventing;
+  durable: Durable;
   daprd: Daprd;
   /** What is served has changed. */
   serve(functions: readonly SiteFunction[]): void;
@@ -95,7 +101,6 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     guard,
     courier: apps.courier,
     brokerOf: daprd.brokerOf,
-    clock: systemClock,
   });
   started.defer(() => eventing.dispatcher.close());
   const secretStoreOf = outsideStores(
@@ -110,15 +115,26 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
 
   const stores = wireStores(store, guard, logger);
 
+  const durable = await openDurable({
+    ...parts,
+    outside: outsideResonate(parts.config),
+    onCreated: (placement, promise) => metrics.addPromise(placement, promise),
+    redact: (placement, text) => secrets.redact(placement, text),
+    vouchFor: (revision) => identity.roster.ready([revision]),
+  });
+  started.defer(durable.close);
+
   const caches: { forget(org: string): void }[] = [stores, secrets];
   const onCall = metrics.addCall.bind(metrics);
+  const intake = new Intake(onCall);
   const app = servicesApp({
-    ...{ guard, logger },
+    ...{ guard, intake, logger },
     openRoutes: [
       stores.refusals,
       healthRoutes(),
       postRoute({ store, events: eventing.events, onCall }),
       daprd.routesInto(eventing.events),
+      keyRoutes({ ...durable, store, intake }),
     ],
     routes: [
       ...stores.routes,
@@ -133,8 +149,8 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
       }),
       eventRoutes(eventing.events),
       invocationRoutes(invocation),
+      durableRoutes({ ...durable, guard }),
     ],
-    onCall,
   });
 
   const identity = started.adopt(await startIdentity(app, parts), (it) => it.close());
@@ -145,6 +161,7 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     identity,
     authorizer,
     eventing,
+    durable,
     daprd,
     serve(functions) {
       identity.roster.serve(functions.map((fn) => fn.revision));
@@ -179,4 +196,12 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     },
     close: () => running.disposeAsync(),
   };
+}
+
+function outsideResonate({
+  resonate_url: url,
+  resonate_token: token,
+  resonate_group: group,
+}: Config): OutsideSettings | undefined {
+  return url === undefined ? undefined : { url, token, group };
 }

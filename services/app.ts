@@ -2,17 +2,13 @@
 import { Hono } from "hono";
 import { getPath } from "hono/utils/url";
 import { LoamsError } from "../model/errors.ts";
-import { FairShare } from "../model/fair-share.ts";
-import { LIMITS } from "../model/limits.ts";
 import type { Logger } from "../model/log.ts";
-import type { Placement } from "../model/revision.ts";
-import { TokenBucket } from "../model/token-bucket.ts";
-import { heldBody } from "./body.ts";
 import type { ServiceContext, ServiceRoutes, ServicesEnv } from "./context.ts";
 import { refusalOf } from "./dapr/errors.ts";
 import { failCall, isGrpc, unimplemented } from "./dapr/grpc/status.ts";
 import { INBOUND_PATH } from "./daprd/resources.ts";
 import type { Guard } from "./identity/guard.ts";
+import type { Intake } from "./intake.ts";
 import { TARGET_HEADER } from "./invocation/invocation.ts";
 import { storePathOf } from "./stores/path.ts";
 
@@ -21,42 +17,23 @@ interface AppParts {
   openRoutes: ServiceRoutes[];
   routes: ServiceRoutes[];
   guard: Guard;
-  onCall(placement: Placement, api: string, status: number, seconds: number): void;
+  intake: Intake;
   logger: Logger;
 }
 
-export function servicesApp({ openRoutes, routes, guard, onCall, logger }: AppParts): ServiceRoutes {
+export function servicesApp({ openRoutes, routes, guard, intake, logger }: AppParts): ServiceRoutes {
   const app = new Hono<ServicesEnv>({
     getPath: (request, options) => storePathOf(options?.env) ?? routedPathOf(request, options?.env),
   });
-  const rates = new Map<string, TokenBucket>();
-  const bodyMemory = new FairShare(LIMITS.serviceBodiesBytes);
-
-  function admit(org: string): void {
-    const rate = rates.get(org) ?? new TokenBucket();
-    rates.set(org, rate);
-    if (rate.take(performance.now(), LIMITS.serviceCallsPerSecond)) return;
-    throw new LoamsError(
-      "RATE_LIMITED",
-      `An org may make ${LIMITS.serviceCallsPerSecond} service calls a second`,
-    );
-  }
 
   app.get("/healthz", (c) => c.text("ok\n"));
   for (const more of openRoutes) app.route("/", more);
 
   app.use(async (c, next) => {
-    const startedAt = performance.now();
     const caller = await c.env.identify();
-    const org = guard.activeOrg(caller).name;
-    admit(org);
-    const { read, release, hold } = heldBody(c.env.incoming, bodyMemory, org);
+    guard.activeOrg(caller);
     c.set("caller", caller);
-    c.set("body", read);
-    c.set("hold", hold);
-    await next().finally(release);
-    const seconds = (performance.now() - startedAt) / 1000;
-    onCall(caller.revision, c.get("api") ?? "unknown", c.get("status") ?? c.res.status, seconds);
+    await intake.serve(c, caller.revision, next);
   });
   for (const more of routes) app.route("/", more);
 

@@ -76,7 +76,10 @@ export class Deployments {
     });
   }
 
-  /** Keeps the newest `keep` that are ready, as many that failed, and as many of each environment's history. */
+  /**
+   * Keeps the newest `keep` that are ready, as many that failed, as many of each environment's history, and those
+   * that a durable run has yet to finish on.
+   */
   prune(project: string, keep: number): Promise<DeploymentRow[]> {
     return this.#database.transaction().execute(async (transaction) => {
       const kept = new Set<string>();
@@ -86,6 +89,20 @@ export class Deployments {
         const oldestKept = history[keep - 1];
         if (oldestKept) await forget(transaction, project, environment, "<", oldestKept.position);
       }
+      const inUse = transaction
+        .selectFrom("deployments")
+        .select("id")
+        .where("project", "=", project)
+        .where(({ exists, selectFrom }) =>
+          exists(
+            selectFrom("runs")
+              .select("ends_at")
+              .whereRef("deployment", "=", "deployments.id")
+              .where("state", "=", "pending")
+              .where("ends_at", ">", Date.now()),
+          ),
+        );
+      for (const { id } of await inUse.execute()) kept.add(id);
       const byStatus = Map.groupBy(await listIn(transaction, project), (row) => row.status);
       const removed = [...byStatus.values()]
         .flatMap((rows) => rows.slice(keep))

@@ -8,6 +8,7 @@ import * as addIdentity from "./migrations/0005-add-identity.ts";
 import * as addStorage from "./migrations/0006-add-storage.ts";
 import * as addEvents from "./migrations/0007-add-events.ts";
 import * as addComponents from "./migrations/0008-add-components.ts";
+import * as addDurable from "./migrations/0009-add-durable.ts";
 
 export const MIGRATIONS: Record<string, Migration> = {
   "0001-create-tables": createTables,
@@ -18,4 +19,5 @@ export const MIGRATIONS: Record<string, Migration> = {
   "0006-add-storage": addStorage,
   "0007-add-events": addEvents,
   "0008-add-components": addComponents,
+  "0009-add-durable": addDurable,
 };

@@ -57,6 +57,11 @@ export class Projects {
     return row;
   }
 
+  /** A call or a task outlives its project, whose name another org may have taken since. */
+  async isOwned({ org, project }: { org: string; project: string }): Promise<boolean> {
+    return (await this.claimOn(project))?.org === org;
+  }
+
   /** Makes the project if it is new. Its slug, and the host name that follows from it, are then the org's. */
   claim(org: string, name: string): Promise<void> {
     const host_name = inHostName(name);

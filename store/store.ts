@@ -10,14 +10,17 @@ import { Components } from "./components.ts";
 import { bytesStoredBy } from "./data-quota.ts";
 import { migrate, openDatabase, openMoment } from "./database.ts";
 import { Deployments } from "./deployments.ts";
+import { Promises } from "./durable/promises.ts";
+import { Runs } from "./durable/runs.ts";
 import { Entries } from "./entries.ts";
 import { DeadLetters } from "./events/dead-letters.ts";
-import { PublishKeys } from "./events/publish-keys.ts";
 import { EventQueue } from "./events/queue.ts";
+import { GroupCommit } from "./group-commit.ts";
 import { Logs } from "./logs.ts";
 import { objectsInFolder } from "./objects.ts";
 import { Orgs } from "./orgs.ts";
 import { OwnDaprds } from "./own-daprds.ts";
+import { ProjectKeys } from "./project-keys.ts";
 import { Projects } from "./projects.ts";
 import { SandboxKeys } from "./sandbox-keys.ts";
 import { Sealer } from "./sealer.ts";
@@ -50,7 +53,9 @@ export interface Store {
   state: StateStore;
   eventQueue: EventQueue;
   deadLetters: DeadLetters;
-  publishKeys: PublishKeys;
+  projectKeys: ProjectKeys;
+  promises: Promises;
+  runs: Runs;
   backupLines(): AsyncIterable<string>;
   close(): Promise<void>;
 }
@@ -88,6 +93,7 @@ export async function openStore(
     sweeper.add((now) => state.sweep(now));
     const eventQueue = new EventQueue(database);
     sweeper.add((now) => eventQueue.sweep(now));
+    const durableCommits = new GroupCommit(database);
     return {
       orgs: await Orgs.load(database),
       tokens: new Tokens(database),
@@ -108,7 +114,9 @@ export async function openStore(
       state,
       eventQueue,
       deadLetters: new DeadLetters(database),
-      publishKeys: await PublishKeys.load(database),
+      projectKeys: await ProjectKeys.load(database),
+      promises: new Promises(database, durableCommits),
+      runs: new Runs(database, durableCommits),
       async *backupLines() {
         await flush();
         yield* artifacts.heldFor(blobs.heldFor(linesOfNow()));

@@ -2,10 +2,12 @@ import type { Generated, Kysely } from "kysely";
 import type { LogLevel } from "../model/log.ts";
 import type { Environment } from "../model/names.ts";
 import type { Role } from "../model/org.ts";
+import type { KeyPurpose } from "../model/project-key.ts";
+import type { DurableTables } from "./durable/tables.ts";
 import type { EventTables } from "./events/tables.ts";
 
 /** The tables as the latest migration leaves them. Times are ISO 8601 in UTC, and documents are JSON. */
-export interface Tables extends EventTables {
+export interface Tables extends EventTables, DurableTables {
   orgs: { name: string; suspended: number; policy: string; created_at: string };
   tokens: {
     id: string;
@@ -19,11 +21,21 @@ export interface Tables extends EventTables {
   aws_accounts: { org: string; prefix: string; external_id: string; attachment: string | null };
   /** Only an org's latest day is kept. */
   burst_spending: { org: string; day: string; mb_ms: number };
-  /** `id` tells a project from an earlier one of its name. */
   /** Its metadata is sealed, and so is the API token of an own daprd. */
   components: { org: string; slot: string; document: string; metadata: string };
   own_daprds: { org: string; url: string; app_id: string; api_token: string; app_token_hash: string };
+  /** `id` tells a project from an earlier one of its name. */
   projects: { name: string; host_name: string; org: string; id: string };
+  project_keys: {
+    id: string;
+    purpose: KeyPurpose;
+    project: string;
+    environment: Environment;
+    topics: string | null;
+    label: string;
+    hash: string;
+    created_at: string;
+  };
   sandbox_keys: { id: number; sealed: string; created_at: string };
   artifacts: { org: string; digest: string; bytes: number; wanted_at: string };
   deployments: {

@@ -2,13 +2,21 @@
 import { OWN } from "../../model/services-protocol.ts";
 import type { Loams, PublishOptions, Secrets } from "../../sdk/index.ts";
 import { type Ask, DOOR_ORIGIN } from "./ask.ts";
+import { durableOf } from "./durable.ts";
 import { stateOf } from "./state.ts";
+
+const ASK = Symbol.for("loams.ask");
 
 /** They are not enumerable, so code that lists `env` finds only what its manifest declares. */
 export function addServices<Env extends object>(env: Env, ask: Ask): Env {
   for (const [name, value] of Object.entries(servicesOf(ask)))
     Object.defineProperty(env, name, { value, enumerable: false, configurable: true, writable: true });
-  return env;
+  return Object.defineProperty(env, ASK, { value: ask, configurable: true });
+}
+
+/** The way to the services that an `env` was made with. */
+export function askOf(env: unknown): Ask {
+  return Reflect.get(Object(env), ASK);
 }
 
 function servicesOf(ask: Ask): { SECRETS: Secrets; LOAMS: Loams } {
@@ -21,6 +29,7 @@ function servicesOf(ask: Ask): { SECRETS: Secrets; LOAMS: Loams } {
     },
     LOAMS: {
       state: stateOf(ask),
+      durable: durableOf(ask),
       publish: (topic, data, options = {}) => publish(ask, topic, data, options),
       async call(name, input = "/", init) {
         const request = new Request(typeof input === "string" ? new URL(input, DOOR_ORIGIN) : input, init);

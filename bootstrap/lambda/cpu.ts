@@ -13,7 +13,7 @@ const budgetFile = openSync(process.env.LOAMS_BUDGET_FILE ?? "/dev/null", "w");
 const buffer = Buffer.alloc(1024);
 
 /** `getrusage` leaves out the programs that a function has run, which `/proc` has. */
-function usedUsec(): number {
+export function usedUsec(): number {
   const { user, system } = getrusage();
   const text = buffer.toString("latin1", 0, readSync(stat, buffer, 0, buffer.length, 0));
   const fields = text.slice(text.lastIndexOf(")") + 2).split(" ", 15);

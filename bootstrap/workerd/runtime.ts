@@ -3,7 +3,7 @@ import { captureConsole, log } from "../console.ts";
 import { keepAsFetched, watchEncodeBody } from "../encoding.ts";
 import { askWith, DOOR_ORIGIN } from "../env/ask.ts";
 import { addServices } from "../env/services.ts";
-import { type ExecutionContext, handlerOf, invoke, lendWaitUntil } from "../invoke.ts";
+import { type ExecutionContext, type FunctionModule, handlerOf, invoke, lendWaitUntil } from "../invoke.ts";
 import { watchFetch } from "../outbound.ts";
 import { watchTimers } from "../timers.ts";
 import { watchStores } from "./stores.ts";
@@ -31,7 +31,7 @@ lendWaitUntil();
 addEventListener("unhandledrejection", ({ reason }) => log("error", "Uncaught (in promise)", reason));
 addEventListener("error", ({ error }) => log("error", "Uncaught", error));
 
-export function serve(app: { default?: unknown }): object {
+export function serve(app: FunctionModule): object {
   const handler = handlerOf(app);
   return {
     fetch(request: IncomingRequest, env: unknown, context: ExecutionContext): Response | Promise<Response> {

@@ -3,18 +3,16 @@ import { z } from "zod";
 import { LoamsError } from "../../model/errors.ts";
 import {
   Backlog,
-  CreatedPublishKey,
   DeadLetter,
   DeadLetterQuery,
   Deleted,
   Published,
-  PublishKey,
   Replayed,
   WholeDeadLetter,
 } from "../../model/events-api.ts";
 import { parseAs } from "../../model/problems.ts";
 import { Client } from "../client.ts";
-import { type ProjectOptions, projectOf } from "../project-option.ts";
+import { type ProjectOptions, projectPath } from "../project-option.ts";
 import { progress, report, table } from "../terminal.ts";
 
 interface Filter extends ProjectOptions {
@@ -35,9 +33,14 @@ interface PublishOptions extends ProjectOptions {
 }
 
 export async function list(options: Filter): Promise<void> {
-  const backlogs = await new Client(options).call(z.array(Backlog), "GET", pathOf(options, "subscriptions"), {
-    query: filterOf(options),
-  });
+  const backlogs = await new Client(options).call(
+    z.array(Backlog),
+    "GET",
+    projectPath(options, "subscriptions"),
+    {
+      query: filterOf(options),
+    },
+  );
   if (backlogs.length === 0 && !options.json) return progress("No subscriptions match");
   report(options, backlogs, () =>
     table(
@@ -67,7 +70,7 @@ export async function publish(
     datacontenttype: contentType,
     data_base64: bytes.toString("base64"),
   };
-  const published = await new Client(options).call(Published, "POST", pathOf(options, "topics", topic), {
+  const published = await new Client(options).call(Published, "POST", projectPath(options, "topics", topic), {
     query: { environment: env },
     body: { id, source, type, subject, ...content },
   });
@@ -84,13 +87,13 @@ export async function dead(
 ): Promise<void> {
   const client = new Client(options);
   if (id !== undefined) {
-    const letter = await client.call(WholeDeadLetter, "GET", pathOf(options, "dead-letters", id));
+    const letter = await client.call(WholeDeadLetter, "GET", projectPath(options, "dead-letters", id));
     const { event, ...facts } = letter;
     const rows = Object.entries(facts).map(([name, value]) => [name, value ?? "-"]);
     return report(options, letter, () => `${table([], rows)}\n\n${event}`);
   }
   const limit = parseAs(DeadLetterQuery.shape.limit, options.limit, "--limit");
-  const letters = await client.call(z.array(DeadLetter), "GET", pathOf(options, "dead-letters"), {
+  const letters = await client.call(z.array(DeadLetter), "GET", projectPath(options, "dead-letters"), {
     query: { ...filterOf(options), limit, after: options.after },
   });
   if (letters.length === 0 && !options.json) return progress("No dead letters match");
@@ -114,53 +117,29 @@ export async function dead(
 
 export async function replay(id: string | undefined, options: Choice): Promise<void> {
   const body = choiceOf(id, options);
-  const result = await new Client(options).call(Replayed, "POST", pathOf(options, "dead-letters", "replay"), {
-    body,
-  });
+  const result = await new Client(options).call(
+    Replayed,
+    "POST",
+    projectPath(options, "dead-letters", "replay"),
+    {
+      body,
+    },
+  );
   const skipped = result.skipped > 0 ? `; left ${result.skipped} whose subscription is gone` : "";
   report(options, result, () => `Replayed ${counted(result.replayed, "dead letter")}${skipped}`);
 }
 
 export async function remove(id: string | undefined, options: Choice): Promise<void> {
   const body = choiceOf(id, options);
-  const result = await new Client(options).call(Deleted, "POST", pathOf(options, "dead-letters", "delete"), {
-    body,
-  });
-  report(options, result, () => `Deleted ${counted(result.deleted, "dead letter")}`);
-}
-
-export async function createKey(
-  options: ProjectOptions & { env: string; topics?: string; label?: string },
-): Promise<void> {
-  const topics = options.topics?.split(/[\s,]+/).filter(Boolean);
-  const body = { environment: options.env, topics, label: options.label };
-  const created = await new Client(options).call(CreatedPublishKey, "POST", pathOf(options, "publish-keys"), {
-    body,
-  });
-  if (!options.json) {
-    const use = `posts to ${created.url}/TOPIC for ${created.project} in ${created.environment}`;
-    progress(`Created ${created.id}, which ${use}. It is shown only this once:`);
-  }
-  report(options, created, ({ key }) => key);
-}
-
-export async function listKeys(options: ProjectOptions): Promise<void> {
-  const keys = await new Client(options).call(z.array(PublishKey), "GET", pathOf(options, "publish-keys"));
-  report(options, keys, () =>
-    table(
-      ["ID", "ENVIRONMENT", "TOPICS", "CREATED", "LABEL"],
-      keys.map((it) => [it.id, it.environment, it.topics?.join(",") ?? "(any)", it.created_at, it.label]),
-    ),
+  const result = await new Client(options).call(
+    Deleted,
+    "POST",
+    projectPath(options, "dead-letters", "delete"),
+    {
+      body,
+    },
   );
-}
-
-export async function revokeKey(id: string, options: ProjectOptions): Promise<void> {
-  const key = await new Client(options).call(PublishKey, "DELETE", pathOf(options, "publish-keys", id));
-  report(options, key, () => `Revoked ${key.id}`);
-}
-
-function pathOf(options: ProjectOptions, ...rest: string[]): string[] {
-  return ["projects", projectOf(options), ...rest];
+  report(options, result, () => `Deleted ${counted(result.deleted, "dead letter")}`);
 }
 
 function filterOf({ env, function: fn, topic }: Filter): Record<string, string | undefined> {

@@ -14,12 +14,13 @@ import { artifactRoutes } from "./artifacts.ts";
 import { awsRoutes } from "./aws.ts";
 import { componentRoutes } from "./components.ts";
 import { deploymentRoutes } from "./deployments.ts";
+import { durableRoutes } from "./durable.ts";
 import { eventRoutes } from "./events.ts";
 import { nodeRoutes } from "./node.ts";
 import { orgRoutes } from "./orgs.ts";
 import type { Api, ApiParts } from "./parts.ts";
+import { projectKeyRoutes } from "./project-keys.ts";
 import { projectRoutes } from "./projects.ts";
-import { publishKeyRoutes } from "./publish-keys.ts";
 import { sandboxKeyRoutes } from "./sandbox-keys.ts";
 import { secretRoutes } from "./secrets.ts";
 import { tokenRoutes } from "./tokens.ts";
@@ -60,7 +61,8 @@ export function controlApi(parts: ApiParts): Api {
     artifactRoutes,
     deploymentRoutes,
     eventRoutes,
-    publishKeyRoutes,
+    durableRoutes,
+    projectKeyRoutes,
     nodeRoutes,
   ]) {
     routes(api, parts);

@@ -3,6 +3,7 @@ import type { FunctionActivity, NodeStatus } from "../../model/api.ts";
 import type { Logger } from "../../model/log.ts";
 import type { Site, SiteFunction } from "../../model/site.ts";
 import type { ComponentSetup } from "../../services/daprd/setup.ts";
+import type { Durable } from "../../services/durable/start.ts";
 import type { Eventing } from "../../services/events/start.ts";
 import type { Store } from "../../store/store.ts";
 import type { AwsSetup } from "../aws-setup.ts";
@@ -19,6 +20,7 @@ export interface ApiParts {
   rollout: Rollout;
   awsSetup: AwsSetup;
   eventing: Eventing;
+  durable: Pick<Durable, "runs" | "review">;
   components: ComponentSetup;
   servicesUrl: string;
   secretSetup: SecretSetup;

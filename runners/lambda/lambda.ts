@@ -57,6 +57,7 @@ export class LambdaRunner implements Runner {
   readonly kind = "lambda";
   readonly capabilities: Capabilities = {
     contracts: ["fetch", "http-port"],
+    durable: true,
     callsBack: { ownSecrets: "attached" },
     requestLimit: { bodyBytes: LAMBDA_LIMITS.requestBytes, name: "Lambda's 6 MB payload" },
   };

@@ -17,6 +17,8 @@ export interface Seat {
   readonly line: Line;
   began(call: Call): void;
   heardFrom(call: Call): void;
+  /** Brings its account up to date at once. */
+  charge(call: Call): void;
   /** Calls back once the thread is known to be free. If it never is, the instance stops and aborts the call. */
   doubt(onCleared: () => void): void;
   /** The instance settles the call a little later, unless it begins again. */
@@ -71,6 +73,11 @@ export class Call implements Invocation, ExchangeEvents {
 
   resume(): void {
     this.#exchange.resume();
+  }
+
+  cpuUsec(): number {
+    this.#seat?.charge(this);
+    return this.account.cpuUsec;
   }
 
   cancel(): void {

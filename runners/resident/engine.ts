@@ -57,6 +57,8 @@ export interface ResidentHost {
   /** In bytes, for the files of all apps. */
   appDisk: FairShare;
   idleMs: number;
+  /** For a function with a `durable` module, whose runs need no instance while they wait. */
+  durableIdleMs: number;
   /** For all its instances together. */
   memoryBytes: number;
   /** Serves an instance's only ways out, on unix sockets beneath its working folder. Returns the way to stop. */

@@ -111,6 +111,12 @@ export class Instance implements Seat {
     });
   }
 
+  charge(call: Call): void {
+    if (!this.#calls.has(call.id)) return;
+    this.#ledger.touch(call.account);
+    this.#ledger.read();
+  }
+
   doubt(onCleared: () => void): void {
     // The kernel may have killed only one of an app's processes.
     if (this.#sandbox.gauge.ranOutOfMemory()) this.stop("memory");

@@ -62,6 +62,10 @@ export class Residence {
     return this.#options.revision.org;
   }
 
+  get isDurable(): boolean {
+    return this.#options.revision.durable !== undefined;
+  }
+
   get code(): Code {
     return this.#options.code;
   }

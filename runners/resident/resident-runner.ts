@@ -48,7 +48,7 @@ export class ResidentRunner implements Runner {
     );
     const { isolation } = engines.fetch;
     this.kind = kind;
-    this.capabilities = { contracts, protocols, onNode: true };
+    this.capabilities = { contracts, protocols, durable: true, onNode: true };
     this.#detail = isolation === "none" ? `${program}, unsandboxed` : `${program} in ${isolation}`;
     this.#engines = engines;
     this.#host = host;
@@ -146,20 +146,21 @@ export class ResidentRunner implements Runner {
   /** Returns whether there is room for the instances that are starting, of which the latest is `asker`'s. */
   #evict(asker?: string): boolean {
     const now = performance.now();
+    const { idleMs, durableIdleMs } = this.#host;
     const residences = [...this.#residences];
     const starting = residences.filter((residence) => residence.isStarting).length;
-    const tenancies = residences.flatMap(({ org, instances }) =>
+    const tenancies = residences.flatMap(({ org, isDurable, instances }) =>
       [...instances]
         .filter((instance) => !instance.isStopping)
         .map((instance) => ({
           org,
           instance,
           bytes: instance.memoryBytes,
+          mostIdleMs: isDurable ? Math.min(idleMs, durableIdleMs) : idleMs,
           idleForMs: instance.running === 0 ? now - instance.lastUsedAt : undefined,
         })),
     );
     const room = {
-      idleMs: this.#host.idleMs,
       bytes: Math.max(1, this.#host.memoryBytes - starting * NEW_INSTANCE_BYTES),
       instances: this.#descriptors / DESCRIPTORS_PER_INSTANCE - starting,
     };

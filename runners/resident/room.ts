@@ -20,18 +20,22 @@ export interface Tenancy {
   bytes: number;
   /** Undefined while it has calls. */
   idleForMs: number | undefined;
+  mostIdleMs: number;
 }
 
 /** Those idle for too long, then the longest idle until the rest fit. A busy one is never chosen. */
 export function evictions<T extends Tenancy>(
   all: readonly T[],
-  room: { idleMs: number; bytes: number; instances: number },
+  room: { bytes: number; instances: number },
 ): { evicted: T[]; fits: boolean } {
   let bytes = all.reduce((sum, it) => sum + it.bytes, 0);
   const evicted: T[] = [];
   const fits = (): boolean => bytes <= room.bytes && all.length - evicted.length <= room.instances;
-  for (const it of all.toSorted((a, b) => (b.idleForMs ?? -1) - (a.idleForMs ?? -1))) {
-    if (it.idleForMs === undefined || (it.idleForMs < room.idleMs && fits())) break;
+  const isOverdue = (it: T): boolean => (it.idleForMs ?? -1) >= it.mostIdleMs;
+  const firstToGo = (a: T, b: T): number =>
+    Number(isOverdue(b)) - Number(isOverdue(a)) || (b.idleForMs ?? -1) - (a.idleForMs ?? -1);
+  for (const it of all.toSorted(firstToGo)) {
+    if (it.idleForMs === undefined || (!isOverdue(it) && fits())) break;
     evicted.push(it);
     bytes -= it.bytes;
   }

@@ -16,7 +16,7 @@ import type { ServiceContext, ServiceRoutes, ServicesEnv } from "../context.ts";
 import type { Events } from "../events/events.ts";
 import { eventOf, eventsIn, STRUCTURED_TYPE } from "../events/formats.ts";
 import { jsonIn } from "../events/json-parts.ts";
-import type { FunctionNotes } from "../events/notes.ts";
+import type { FunctionNotes } from "../notes.ts";
 import type { Feed } from "./feeds.ts";
 import { INBOUND_PATH } from "./resources.ts";
 import type { Roster } from "./roster.ts";

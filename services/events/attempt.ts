@@ -3,10 +3,10 @@ import { LoamsError } from "../../model/errors.ts";
 import { FailedCall } from "../../model/internal-call.ts";
 import type { LogEntry, Logger } from "../../model/log.ts";
 import type { Claim, Fate } from "../../store/events/queue.ts";
-import type { Clock } from "./clock.ts";
+import type { Clock } from "../clock.ts";
+import type { FunctionNotes } from "../notes.ts";
 import type { Courier } from "./courier.ts";
 import { fateOf, type Verdict } from "./fate.ts";
-import type { FunctionNotes } from "./notes.ts";
 import type { Subscriber } from "./subscribers.ts";
 
 const LONGEST_CAUSE = 300;

@@ -9,8 +9,8 @@ import type { Org } from "../../model/org.ts";
 import { functionKey } from "../../model/revision.ts";
 import type { SubscriptionName } from "../../model/subscription.ts";
 import type { Claim, EventQueue } from "../../store/events/queue.ts";
+import { Alarm } from "../clock.ts";
 import { type AttemptParts, attempt } from "./attempt.ts";
-import { Alarm } from "./clock.ts";
 import type { Subscriber, Subscribers } from "./subscribers.ts";
 
 const NEVER = Number.POSITIVE_INFINITY;

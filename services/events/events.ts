@@ -9,10 +9,10 @@ import { parseAs } from "../../model/problems.ts";
 import type { Placement } from "../../model/revision.ts";
 import type { SubscriptionName } from "../../model/subscription.ts";
 import type { EventQueue } from "../../store/events/queue.ts";
+import type { Clock } from "../clock.ts";
 import type { Caller } from "../identity/caller.ts";
 import type { Guard } from "../identity/guard.ts";
-import type { Clock } from "./clock.ts";
-import type { FunctionNotes } from "./notes.ts";
+import type { FunctionNotes } from "../notes.ts";
 import { eventsOf, type Metadata, type Payload } from "./publication.ts";
 import type { Subscribers } from "./subscribers.ts";
 

@@ -10,6 +10,7 @@ import { TokenBucket } from "../../model/token-bucket.ts";
 import type { Store } from "../../store/store.ts";
 import { heldBody } from "../body.ts";
 import type { ServiceContext, ServiceRoutes, ServicesEnv } from "../context.ts";
+import type { OnCall } from "../intake.ts";
 import { type Events, noSubscription } from "./events.ts";
 import { eventsIn } from "./formats.ts";
 
@@ -19,10 +20,10 @@ const BODIES_BYTES = 128 * MIB;
 interface PostParts {
   store: Store;
   events: Events;
-  onCall(placement: Placement, api: string, status: number, seconds: number): void;
+  onCall: OnCall;
 }
 
-type Key = Placement & { id: string; topics: string[] | null };
+type Key = Placement & { id: string; topics?: string[] | null };
 
 export function postRoute({ store, events, onCall }: PostParts): ServiceRoutes {
   const rates = new Map<string, TokenBucket>();
@@ -57,7 +58,7 @@ export function postRoute({ store, events, onCall }: PostParts): ServiceRoutes {
   const routes = new Hono<ServicesEnv>();
   routes.post("/events/:topic", async (c) => {
     const startedAt = performance.now();
-    const key = await store.publishKeys.authenticate(secretIn(c.req.header("authorization")));
+    const key = await store.projectKeys.authenticate("publish", secretIn(c.req.header("authorization")));
     if (!key) throw new LoamsError("UNAUTHENTICATED", "The publish key is unknown or has been revoked");
     let status = 202;
     try {

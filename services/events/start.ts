@@ -3,12 +3,12 @@ import type { LogEntry, Logger } from "../../model/log.ts";
 import type { LogSource } from "../../model/revision.ts";
 import type { SiteFunction } from "../../model/site.ts";
 import type { Store } from "../../store/store.ts";
+import type { Clock } from "../clock.ts";
 import type { Guard } from "../identity/guard.ts";
-import type { Clock } from "./clock.ts";
+import { FunctionNotes } from "../notes.ts";
 import type { Courier } from "./courier.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import { type BrokerOf, Events } from "./events.ts";
-import { FunctionNotes } from "./notes.ts";
 import { Subscribers } from "./subscribers.ts";
 
 interface EventingParts {

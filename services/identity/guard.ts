@@ -23,7 +23,7 @@ export const deploymentGrants: Authorizer = {
 
 interface Owners {
   orgs: Pick<Store["orgs"], "get">;
-  projects: Pick<Store["projects"], "claimOn">;
+  projects: Pick<Store["projects"], "isOwned">;
 }
 
 /** Each service asks this before it touches anything, whichever protocol it was called by. */
@@ -61,8 +61,7 @@ export class Guard {
     this.activeOrg(caller);
     const { revision } = caller;
     const refusal = await this.#authorizer.refusalOf(revision, operation, name);
-    // A call outlives its project, whose name another org may have taken since.
-    if ((await this.#owners.projects.claimOn(revision.project))?.org !== revision.org) throw projectIsGone();
+    if (!(await this.#owners.projects.isOwned(revision))) throw projectIsGone();
     if (refusal || caller.operations?.includes(operation) !== false) return refusal;
     return `The token does not allow ${operation}`;
   }

@@ -14,7 +14,7 @@ import { type Invocation, TARGET_HEADER } from "./invocation.ts";
 
 const INVOKE = /^\/v1\.0\/invoke\/([^/?]+)\/method(?:\/|(?=\?|$))/;
 
-/** These come after all other routes, since they take any request that names a function in a header. */
+/** They take any request that names a function in a header, so they come after the rest of the Dapr API. */
 export function invocationRoutes(invocation: Invocation): ServiceRoutes {
   const routes = new Hono<ServicesEnv>();
 

@@ -22,13 +22,4 @@ export interface EventTables {
   };
   /** What is remembered of an event so as to know it again. */
   seen_events: { hash: string; project: string; expires_at: string };
-  publish_keys: {
-    id: string;
-    project: string;
-    environment: Environment;
-    topics: string | null;
-    label: string;
-    hash: string;
-    created_at: string;
-  };
 }

@@ -40,15 +40,16 @@ export async function up({ schema }: Kysely<unknown>): Promise<void> {
     schema.createIndex("seen_events_project").on("seen_events").column("project"),
     schema.createIndex("seen_events_expiry").on("seen_events").column("expires_at"),
     schema
-      .createTable("publish_keys")
+      .createTable("project_keys")
       .addColumn("id", "text", key)
       .addColumn("project", "text", partOf("projects.name"))
+      .addColumn("purpose", "text", required)
       .addColumn("environment", "text", required)
       .addColumn("topics", "text")
       .addColumn("label", "text", required)
       .addColumn("hash", "text", unique)
       .addColumn("created_at", "text", required),
-    schema.createIndex("publish_keys_project").on("publish_keys").column("project"),
+    schema.createIndex("project_keys_project").on("project_keys").column("project"),
   ];
   for (const statement of statements) await statement.execute();
 }

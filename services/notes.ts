@@ -1,12 +1,12 @@
 import { LRUCache } from "lru-cache";
-import type { LogEntry } from "../../model/log.ts";
-import { functionKey, type LogSource } from "../../model/revision.ts";
-import { TokenBucket } from "../../model/token-bucket.ts";
+import type { LogEntry } from "../model/log.ts";
+import { functionKey, type LogSource } from "../model/revision.ts";
+import { TokenBucket } from "../model/token-bucket.ts";
 
 const LINES_PER_SECOND = 2;
 const LINES_AT_ONCE = 100;
 
-/** Tells a function's log what became of its events, but not so often that its own lines are pushed out. */
+/** Tells a function's log what became of its events and runs, but not so often that its own lines are pushed out. */
 export class FunctionNotes {
   readonly #log: (source: LogSource, entry: LogEntry) => void;
   readonly #rates = new LRUCache<string, TokenBucket>({ max: 10_000, memoMethod: () => new TokenBucket() });

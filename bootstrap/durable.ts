@@ -1,0 +1,103 @@
+/** Replays a durable task on the Resonate SDK that the function was built with. */
+import type * as sdk from "@resonatehq/sdk";
+import type { Core as AsyncCore } from "@resonatehq/sdk/async";
+import { CPU_HEADER, DURABLE_PATHS, type Replay, type ReplayResult } from "../model/replay-protocol.ts";
+import { log } from "./console.ts";
+import { type Ask, ServiceError } from "./env/ask.ts";
+import { askOf } from "./env/services.ts";
+
+/** On a call that a generator made. To that engine, a function that is no generator is a single step. */
+const CALLER_TAG = "loams:generator";
+const FINAL_CODES = ["VALIDATION_ERROR", "PAYLOAD_TOO_LARGE"];
+const MESSAGE_LENGTH = 4096;
+
+/** What the builder adds to a bundle. Artifacts keep it, so it only ever grows. */
+export interface DurableModule extends Pick<typeof sdk, "Core" | "Codec" | "Registry" | "OptionsBuilder"> {
+  AsyncCore: typeof AsyncCore;
+  functions: Record<string, unknown>;
+}
+
+/** `cpuUsec` reads the CPU that the process has used, for a runner that can't from outside. */
+export function replayerOf(
+  module: DurableModule,
+  cpuUsec?: () => number,
+): (request: Request, env: unknown) => Promise<ReplayResult> {
+  const registry = new module.Registry();
+  for (const [name, value] of Object.entries(module.functions))
+    if (isFunction(value) && name !== "default") registry.add(value, name);
+
+  return async (request, env) => {
+    const startUsec = cpuUsec?.() ?? 0;
+    const { now, group, task, promise: encoded, preload }: Replay = JSON.parse(await request.text());
+    const skewMs = now - Date.now();
+    try {
+      const codec = new module.Codec();
+      const promise = codec.decodePromise(encoded);
+      const name = promise.param.data?.func;
+      const called = registry.get(String(name))?.func;
+      if (!called)
+        throw new Error(`The durable module of ${group} exports no function ${JSON.stringify(name)}`);
+      const isGenerators = /Generator/.test(called.constructor.name) || CALLER_TAG in promise.tags;
+      const core = new (isGenerators ? module.Core : module.AsyncCore)({
+        ...{ pid: task.pid ?? "", ttl: task.ttl ?? 0, codec, registry, logger: LOGGER },
+        clock: { now: () => Date.now() + skewMs },
+        send: senderOf(askOf(env), isGenerators, cpuUsec && (() => cpuUsec() - startUsec)),
+        heartbeat: { start() {}, stop() {} },
+        dependencies: new Map([["env", env]]),
+        optsBuilder: new module.OptionsBuilder({
+          match: (target) => `poll://any@${target === "default" ? group : target}`,
+        }),
+      });
+      const status = await core.executeUntilBlocked(task, promise, preload);
+      if (status.kind === "done" && status.state === "rejected")
+        log("error", `${name} ${JSON.stringify(task.id)} is rejected:`, status.value);
+      return {};
+    } catch (error) {
+      if (error instanceof ServiceError && error.code === "CONFLICT") return {};
+      const final = !(error instanceof ServiceError) || FINAL_CODES.includes(error.code);
+      return { failure: { message: messageOf(error).slice(0, MESSAGE_LENGTH), final } };
+    }
+  };
+}
+
+/** The SDK warns of each retry. What else it would say of a failure, the server says once. */
+const LOGGER: sdk.Logger = {
+  ...{ debug() {}, info() {}, error() {} },
+  warn: ({ error }, message) => error === undefined && log("warn", message),
+};
+
+/** A refusal rejects, and so ends the replay: the SDK does not look at the answers to all its requests. */
+function senderOf(ask: Ask, isGenerators: boolean, spentUsec: (() => number) | undefined): sdk.Send {
+  return async (request) => {
+    const sent: sdk.Request = request;
+    // The server releases a task, so that it can pause before the next replay.
+    if (sent.kind === "task.release")
+      return { kind: sent.kind, head: { ...sent.head, status: 200 }, data: {} };
+    const action = sent.kind === "task.fence" ? sent.data.action : undefined;
+    if (isGenerators && action?.kind === "promise.create" && action.data.tags["resonate:target"])
+      action.data.tags[CALLER_TAG] = "true";
+    const headers: Record<string, string> = spentUsec ? { [CPU_HEADER]: String(spentUsec()) } : {};
+    const response = await ask(DURABLE_PATHS.protocol, {
+      method: "POST",
+      headers,
+      body: JSON.stringify(sent),
+    });
+    const answer = await response
+      .text()
+      .then(JSON.parse)
+      .catch(() => undefined);
+    const { status = response.status } = answer?.head ?? {};
+    if (answer?.kind === sent.kind && status <= 300) return answer;
+    const code = { 400: "VALIDATION_ERROR", 409: "CONFLICT" }[Number(status)] ?? "UNAVAILABLE";
+    throw new ServiceError(code, answer?.data ?? `The services answered ${status}`);
+  };
+}
+
+function isFunction(value: unknown): value is sdk.Func {
+  return typeof value === "function";
+}
+
+function messageOf(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  return error.cause instanceof Error ? `${error.message}: ${messageOf(error.cause)}` : error.message;
+}

@@ -1,0 +1,28 @@
+/** Joins a function's `durable` module to its entry, in one bundle, so that the two share their state and one SDK. */
+import { relative, resolve } from "node:path";
+import { LoamsError } from "../model/errors.ts";
+import { DURABLE_EXPORT } from "../model/replay-protocol.ts";
+import { bundle } from "./bundle.ts";
+
+const NO_ROUTES = "export default { fetch: () => new Response(null, { status: 404 }) };";
+
+/** The source of the bundle's entry. It makes the `DurableModule` that the bootstrap reads. */
+export function entryWith(root: string, durable: string, entry: string | undefined): string {
+  const specifier = (path: string): string => JSON.stringify(`./${relative(root, resolve(root, path))}`);
+  return [
+    entry === undefined ? NO_ROUTES : `export { default } from ${specifier(entry)};`,
+    `import * as functions from ${specifier(durable)};`,
+    'import { Codec, Core, OptionsBuilder, Registry } from "@resonatehq/sdk";',
+    'import { Core as AsyncCore } from "@resonatehq/sdk/async";',
+    `export const ${DURABLE_EXPORT} = { functions, Codec, Core, OptionsBuilder, Registry, AsyncCore };`,
+  ].join("\n");
+}
+
+export async function exportsOf(root: string, durable: string): Promise<string[]> {
+  const names = (await bundle(root, durable, "workerd")).exports.filter((name) => name !== "default");
+  if (names.length > 0) return names.sort();
+  throw new LoamsError(
+    "VALIDATION_ERROR",
+    `${durable} has no named export; write \`export function* name(ctx) {…}\``,
+  );
+}

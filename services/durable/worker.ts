@@ -1,0 +1,159 @@
+/** The server as a Resonate worker: it holds a task's lease while a function replays it, and sees to what fails. */
+import { LRUCache } from "lru-cache";
+import { errorPayload, nameOf, runOf } from "../../model/durable.ts";
+import type { Gateway } from "../../model/internal-call.ts";
+import type { Logger } from "../../model/log.ts";
+import { type Answer, type Request, TAGS } from "../../model/resonate.ts";
+import type { Placement, Revision } from "../../model/revision.ts";
+import { placementKey } from "../../model/secrets.ts";
+import type { SiteFunction } from "../../model/site.ts";
+import type { Store } from "../../store/store.ts";
+import type { Clock } from "../clock.ts";
+import type { FunctionNotes } from "../notes.ts";
+import { type Backend, type ReadyTask, SERVER_PID } from "./backend.ts";
+import type { Pollers } from "./pollers.ts";
+import { Replay, type Work } from "./replay.ts";
+import { type Failure, type Streak, setback } from "./setback.ts";
+import { type Versions, workerOf } from "./targets.ts";
+
+const LEASE_MS = 30_000;
+const HEARTBEAT_MS = 10_000;
+const FAILURE_LENGTH = 1000;
+
+export interface WorkerParts {
+  store: Pick<Store, "runs" | "projects">;
+  backend: Backend;
+  gateway: Gateway;
+  versions: Versions;
+  pollers: Pollers;
+  notes: FunctionNotes;
+  redact(placement: Placement, text: string): string;
+  /** Lets a revision call the services, though no route may lead to it. Returns the way to end that. */
+  vouchFor(revision: Revision): () => void;
+  clock: Clock;
+  logger: Logger;
+}
+
+export class Worker {
+  readonly #parts: WorkerParts;
+  readonly #replays = new Map<string, Replay>();
+  /** `pauseMs` is there until the pause has begun. */
+  readonly #streaks = new LRUCache<string, Streak & { pauseMs?: number }>({ max: 100_000 });
+
+  constructor(parts: WorkerParts) {
+    this.#parts = parts;
+  }
+
+  /** Resolves once the task is no longer ready; with the replay to run, if it has come to that. */
+  async take(
+    placement: Placement,
+    ready: ReadyTask,
+  ): Promise<((signal: AbortSignal) => Promise<void>) | undefined> {
+    const { store, backend, versions, pollers } = this.#parts;
+    const { promise, version } = ready;
+    const { id } = promise;
+    const run = await store.runs.find(placement, runOf(promise));
+    const fn = workerOf(await versions.of(placement, run?.deployment ?? null), promise);
+    if (!fn) {
+      await backend.sent(placement, ready);
+      return void pollers.send(placement, promise.tags[TAGS.target] ?? "", {
+        kind: "execute",
+        data: { task: { id, version } },
+      });
+    }
+    if (run && run.state !== "pending") {
+      const value = errorPayload("Canceled", "The run has ended");
+      return void (await backend.send(placement, {
+        kind: "promise.settle",
+        data: { id, state: "rejected_canceled", value },
+      }));
+    }
+
+    // A pause is a lease that nobody renews, so it is kept where the task is, and holds nothing here.
+    const streak = this.#streaks.get(keyOf(placement, id));
+    const pauseMs = streak?.pauseMs;
+    delete streak?.pauseMs;
+    const lease = { id, version, pid: SERVER_PID, ttl: pauseMs ?? LEASE_MS };
+    const { task, preload = [] } = await backend.send(placement, { kind: "task.acquire", data: lease });
+    if (!task || pauseMs !== undefined) return undefined;
+    return (signal) => this.#replay(placement, fn, { task, promise, preload }, signal);
+  }
+
+  /** A client's or a function's request. A replay's steps are watched on their way. */
+  send(placement: Placement, request: Request, toldUsec?: number): Promise<Answer> {
+    const send = (): Promise<Answer> => this.#parts.backend.send(placement, request);
+    if (request.kind !== "task.fence") return send();
+    const replay = this.#replays.get(keyOf(placement, request.data.id, request.data.version));
+    return replay?.watch(request.data, toldUsec, send) ?? send();
+  }
+
+  async #replay(placement: Placement, fn: SiteFunction, work: Work, signal: AbortSignal): Promise<void> {
+    const { store, backend, redact, vouchFor, logger } = this.#parts;
+    const { id, version } = work.task;
+    const run = runOf(work.promise);
+    const replay = new Replay(id);
+    const heartbeat: Request = {
+      kind: "task.heartbeat",
+      data: { pid: SERVER_PID, tasks: [{ id, version }] },
+    };
+    const heart = setInterval(() => {
+      backend
+        .send(placement, heartbeat)
+        .catch((err) => logger.warn({ err }, "A durable task's lease was not renewed"));
+    }, HEARTBEAT_MS);
+    this.#replays.set(keyOf(placement, id, version), replay);
+    const stopVouching = vouchFor(fn.revision);
+    const failed = await replay.run(this.#parts, fn, work, signal).finally(() => {
+      clearInterval(heart);
+      stopVouching();
+      this.#replays.delete(keyOf(placement, id, version));
+    });
+
+    if (replay.hasProgressed || !failed) this.#streaks.delete(keyOf(placement, id));
+    const failure = failed && {
+      ...failed,
+      message: redact(placement, failed.message).slice(0, FAILURE_LENGTH).toWellFormed(),
+    };
+    if (signal.aborted) await backend.send(placement, { kind: "task.release", data: { id, version } });
+    else if (failure) await this.#setBack(placement, fn, work, failure, replay.invocationId);
+    const cost = await replay.metered;
+    if (!(await store.projects.isOwned(placement))) return;
+    if (cost) await store.runs.addReplay(placement, run, { ...cost, failure: failure?.message ?? null });
+    else if (failure) await store.runs.setFailure(placement, run, failure.message);
+  }
+
+  async #setBack(
+    placement: Placement,
+    fn: SiteFunction,
+    { task: { id, version }, promise }: Work,
+    failure: Failure,
+    invocationId: string | undefined,
+  ): Promise<void> {
+    const { backend, notes } = this.#parts;
+    const next = setback(this.#streaks.get(keyOf(placement, id)), failure);
+    this.#streaks.set(keyOf(placement, id), next);
+    const rejection = {
+      id,
+      state: "rejected",
+      value: errorPayload("ReplayFailed", failure.message),
+    } as const;
+    const { reason } = await backend.send(
+      placement,
+      next
+        ? { kind: "task.release", data: { id, version } }
+        : {
+            kind: "task.fulfill",
+            data: { id, version, action: { kind: "promise.settle", data: rejection } },
+          },
+    );
+    // The task was no longer this replay's when the call failed, so there is nothing to pause.
+    if (reason) return void delete this.#streaks.get(keyOf(placement, id))?.pauseMs;
+    const sequel = next ? `is replayed in ${next.pauseMs / 1000} s` : "is rejected";
+    const message = `${nameOf(promise)} ${JSON.stringify(id)} ${sequel}: ${failure.message}`;
+    notes.write(fn.revision, { level: next ? "warn" : "error", message, invocationId });
+  }
+}
+
+function keyOf(placement: Placement, id: string, version?: number): string {
+  return `${placementKey(placement)}/${version}/${id}`;
+}
