@@ -18,6 +18,7 @@ export async function residentHost(overrides = {}) {
     appPaths: [],
     appDisk: new FairShare(2 ** 30),
     idleMs: 60_000,
+    durableIdleMs: 30_000,
     memoryBytes: 2 ** 32,
     openDoor: (revision, working) => openDoor(revision, join(working, INSTANCE_PATHS.door), door),
     secrets: { redact: (_placement, text) => text },

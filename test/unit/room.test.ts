@@ -11,10 +11,14 @@ test("an instance's room is the lesser of what its memory and its descriptors al
 });
 
 test("eviction spares the busy, takes the longest idle first, and takes no more than it must", async () => {
-  const tenancy = fc.record({ bytes: fc.nat(100), idleForMs: fc.option(fc.nat(100), { nil: undefined }) });
+  const tenancy = fc.record({
+    mostIdleMs: fc.constant(80),
+    bytes: fc.nat(100),
+    idleForMs: fc.option(fc.nat(100), { nil: undefined }),
+  });
   await fc.assert(
     fc.property(fc.array(tenancy), fc.nat(500), (all, bytes) => {
-      const { evicted, fits } = evictions(all, { idleMs: 80, bytes, instances: 100 });
+      const { evicted, fits } = evictions(all, { bytes, instances: 100 });
       const kept = all.filter((it) => !evicted.includes(it));
       const keptBytes = kept.reduce((sum, it) => sum + it.bytes, 0);
       const longestKept = Math.max(-1, ...kept.map((it) => it.idleForMs ?? -1));
@@ -25,6 +29,14 @@ test("eviction spares the busy, takes the longest idle first, and takes no more 
       if (last?.idleForMs < 80) expect(keptBytes + last.bytes).toBeGreaterThan(bytes);
     }),
   );
+});
+
+test("an instance that is overdue goes before one that has been idle for longer", () => {
+  const all = [
+    { bytes: 1, idleForMs: 200, mostIdleMs: 300 },
+    { bytes: 1, idleForMs: 40, mostIdleMs: 30 },
+  ];
+  expect(evictions(all, { bytes: 1, instances: 9 })).toEqual({ evicted: [all[1]], fits: true });
 });
 
 test("on a full node, an org below its share displaces the largest instance of the org that holds most", () => {

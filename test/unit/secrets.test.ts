@@ -144,7 +144,7 @@ describe("secrets in an outside store", () => {
       storeOf: async () => ({ read: it.read }),
       guard: new Guard(deploymentGrants, {
         orgs: { get: (name) => ({ name }) },
-        projects: { claimOn: async () => ({ org: "acme" }) },
+        projects: { isOwned: async () => true },
       }),
       now: () => it.now,
       onRead() {},

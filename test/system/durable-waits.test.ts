@@ -1,0 +1,244 @@
+/** What a run holds while it waits, and what it survives. */
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { beforeAll, describe, expect, test } from "vitest";
+import { scratch } from "../support/cleanup.ts";
+import {
+  durableAt,
+  durableProject,
+  letReach,
+  serveWithClock,
+  shown,
+  WORKFLOWS,
+  waitsAt,
+  witness,
+} from "../support/durable.ts";
+import { get } from "../support/http.ts";
+import { run, serve, tail } from "../support/loams.ts";
+import { descendantsOf, isAlive } from "../support/machine.ts";
+
+const HOUR_MS = 3_600_000;
+const DAY_MS = 24 * HOUR_MS;
+const EAGER = {
+  LOAMS_DURABLE_RESIDENT_SECONDS: "1",
+  LOAMS_KEEP_DEPLOYMENTS: "2",
+  LOAMS_ARTIFACT_GRACE_SECONDS: "0",
+};
+
+let seen;
+beforeAll(async () => {
+  seen = await witness();
+});
+
+function instancesOf({ pid }) {
+  const isWorkerd = (child) => readFileSync(`/proc/${child}/comm`, "utf8") === "workerd\n";
+  return descendantsOf(pid).filter(isWorkerd);
+}
+
+describe("under a clock that the test moves", () => {
+  let server;
+  beforeAll(async () => {
+    server = await serveWithClock({ env: EAGER });
+    await letReach(server, seen);
+  });
+
+  test("the example agent sleeps for an hour with no instance, and is metered for its CPU alone", async () => {
+    const meter = await tail(server.socket);
+    const folder = join(scratch(), "desk");
+    await run(["init", folder, "--template", "durable"]);
+    const ticket = `${(await server.deploy(folder)).agent.replace("/fn-dev/", "/fn/")}/tickets/7`;
+    await server.cli("release", "--project", "desk");
+    const show = async () =>
+      (await server.api("GET", "/v1/projects/desk/durable/run?id=7&environment=production")).json;
+
+    expect((await get(ticket, { method: "POST", body: "Where is it?" })).json).toEqual({ state: "pending" });
+    await expect.poll(show).toMatchObject({ replays: 1 });
+    expect((await get(ticket)).json.draft).toMatch("Where is it?");
+    expect((await get(`${ticket}/approve`, { method: "POST" })).status).toBe(204);
+    await expect.poll(show).toMatchObject({ replays: 2 });
+    const nap = (await show()).steps.at(-1);
+    const wakeAt = Date.parse(nap.timeout_at);
+    expect(wakeAt - Date.parse(nap.created_at)).toBeGreaterThan(HOUR_MS - 5000);
+
+    await expect.poll(() => instancesOf(server)).toEqual([]);
+    for (const leftMs of [HOUR_MS - 60_000, HOUR_MS / 2, 10_000]) {
+      await server.skipTo(wakeAt - leftMs);
+      await sleep(200);
+      expect(await show()).toMatchObject({ state: "pending", replays: 2 });
+      expect(instancesOf(server)).toEqual([]);
+    }
+    await server.skipTo(wakeAt);
+    await expect.poll(show).toMatchObject({ state: "resolved", replays: 3 });
+
+    // Three requests and three replays.
+    await expect.poll(meter.records).toHaveLength(6);
+    expect(meter.records().reduce((sum, it) => sum + it.cpu_usec, 0)).toBeLessThan(100_000);
+    expect((await server.logs("desk")).map((it) => it.message)).toEqual([
+      expect.stringMatching("ticket 7: A stand-in model's answer"),
+      "To the customer of ticket 7: Did that help?",
+    ]);
+    const { stdout } = await server.attempt(
+      "durable",
+      "show",
+      "7",
+      "--project",
+      "desk",
+      "--env",
+      "production",
+    );
+    expect(stdout).toMatch(/sleep +- +resolved +(1\.0 h|60\.0 min) +0\.0 ms/);
+    expect(stdout).toMatch(/step +askModel +resolved +2\.\d s +\d+\.\d ms +"A stand-in/);
+    const { text } = await server.api("GET", "/metrics");
+    expect(text).toMatch('loams_durable_timers_scheduled_total{org="default",namespace="desk"} 1\n');
+    expect(text).toMatch('loams_durable_promises_created_total{org="default",namespace="desk"} 7\n');
+  });
+
+  test("retention keeps a sleeping run's deployment, and lets it go afterwards", async () => {
+    const deploy = (version) =>
+      server.deploy(durableProject("shop", seen, { source: WORKFLOWS.replace('"first"', `"${version}"`) }));
+    const kept = async () =>
+      (await server.api("GET", "/v1/projects/shop/deployments")).json.map((it) => it.id);
+    const first = await deploy("first");
+    const durable = durableAt(first.app);
+    await durable.start("nap", "long", 30 * DAY_MS);
+    await waitsAt(server, "shop", "long", "sleep");
+    for (const version of ["b", "c", "d"]) await deploy(version);
+    expect(await kept()).toEqual([expect.any(String), expect.any(String), first.id]);
+    await server.skip(30 * DAY_MS);
+    expect((await durable.end("long")).value).toEqual(["before@first", "after@first", "child@first"]);
+    await deploy("e");
+    expect(await kept()).not.toContain(first.id);
+  });
+
+  test("a replay that keeps passing its CPU limit is paused for longer each time, and then rejected", async () => {
+    await server.deploy(durableProject("hot", seen, { limits: { cpu_ms: 50 } }));
+    await server.api("POST", "/v1/projects/hot/durable/runs", { name: "spin", id: "spin" });
+    const show = () => shown(server, "hot", "spin");
+    await expect.poll(async () => (await show()).failure).toMatch("CPU_LIMIT");
+    const pauses = [0.25, 0.5, 1, 2, 4, 8, 16, 32, 64];
+    for (const [before, seconds] of pauses.entries()) {
+      await expect.poll(async () => (await show()).replays).toBeGreaterThan(before);
+      await sleep(200);
+      await server.skip(seconds * 1000);
+    }
+    await expect.poll(show).toMatchObject({ state: "rejected", replays: 10 });
+    const notes = (await server.logs("hot")).flatMap(
+      (it) => /^spin "spin" is (.*?): /.exec(it.message)?.[1] ?? [],
+    );
+    expect(notes).toEqual([...pauses.map((it) => `replayed in ${it} s`), "rejected"]);
+  });
+
+  test("a suspended org's runs wait until it is resumed", async () => {
+    const durable = durableAt((await server.deploy(durableProject("idle", seen))).app);
+    await durable.start("nap", "held", HOUR_MS);
+    await waitsAt(server, "idle", "held", "sleep");
+    await server.api("PATCH", "/v1/orgs/default", { suspended: true });
+    await server.skip(HOUR_MS);
+    await sleep(300);
+    expect(await shown(server, "idle", "held")).toMatchObject({ replays: 1, failure: null });
+    await server.api("PATCH", "/v1/orgs/default", { suspended: false });
+    expect((await durable.end("held")).state).toBe("resolved");
+  });
+});
+
+describe("kill -9", () => {
+  const STEPS = ["a", "b", "c", "d"];
+  const STYLES = ["chain", "asyncChain"];
+  const FINISHED = { state: "resolved", value: STEPS.map((it) => `${it}@first`) };
+  const data = scratch();
+  let server;
+  const start = (name, id, ...args) =>
+    server.api("POST", "/v1/projects/shop/durable/runs", { name, id, args });
+  const end = (id) => durableAt(`${server.url}/fn-dev/shop/app`).end(id);
+
+  beforeAll(async () => {
+    server = await serve({ data });
+    await letReach(server, seen);
+    await server.deploy(durableProject("shop", seen));
+  });
+
+  /** Holds a run of each style at each boundary: one step is recorded, and the next has begun. */
+  async function holdAtEachStep(label) {
+    const runs = STYLES.flatMap((name) =>
+      STEPS.map((step) => ({ name, step, id: `${label}-${name}-${step}` })),
+    );
+    const held = new Set();
+    seen.onVisit = (id, step) =>
+      !held.has(id) && id.endsWith(`-${step}`) && held.add(id) && new Promise(() => {});
+    await Promise.all(runs.map(({ name, id }) => start(name, id)));
+    await start("nap", `${label}-asleep`, 60_000);
+    await start("approval", `${label}-waiting`, 60_000);
+    const waits = [
+      await waitsAt(server, "shop", `${label}-asleep`, "sleep"),
+      await waitsAt(server, "shop", `${label}-waiting`, "promise"),
+    ];
+    await expect.poll(() => held.size).toBe(runs.length);
+    return async () => {
+      for (const { id } of waits)
+        await server.api("POST", "/v1/projects/shop/durable/settlements", {
+          id,
+          state: "resolved",
+          value: 1,
+        });
+      for (const { id, step } of runs) {
+        expect(await end(id)).toEqual(FINISHED);
+        expect(seen.visitsOf(id)).toEqual([...STEPS, step].sort());
+      }
+      expect((await end(`${label}-waiting`)).value).toEqual({ answer: 1 });
+      expect((await end(`${label}-asleep`)).state).toBe("resolved");
+      expect(seen.visitsOf(`${label}-asleep`)).toEqual(["before", "after", "child"]);
+    };
+  }
+
+  async function restart() {
+    const instances = instancesOf(server);
+    await server.stop("SIGKILL");
+    await expect.poll(() => instances.filter(isAlive)).toEqual([]);
+    server = await serve({ data });
+  }
+
+  test("of the instance at every step boundary repeats only the step that was under way", async () => {
+    const expectFinished = await holdAtEachStep("instance");
+    for (const pid of instancesOf(server)) process.kill(pid, "SIGKILL");
+    await expectFinished();
+  });
+
+  test("of the server at every step boundary does the same", async () => {
+    const expectFinished = await holdAtEachStep("server");
+    await restart();
+    await expectFinished();
+  });
+
+  test("of the server amid many runs loses no start and repeats no recorded step", async () => {
+    const ids = Array.from({ length: 40 }, (_, i) => `amid-${i}`);
+    const { promise: halfway, resolve } = Promise.withResolvers();
+    let visits = 0;
+    seen.onVisit = () => ++visits === 70 && resolve();
+    await Promise.all([halfway, ...ids.map((id, i) => start(STYLES[i % 2], id))]);
+    await restart();
+    for (const id of ids) {
+      expect(await end(id)).toEqual(FINISHED);
+      // A step begins only once the one before is recorded, so all but the latest were.
+      expect(seen.visitsOf(id).join("")).toMatch(/^(aabcd|abbcd|abccd|abcdd?)$/);
+    }
+  });
+
+  test("a backup holds the runs that sleep", async () => {
+    await start("approval", "saved", 600_000);
+    const { id } = await waitsAt(server, "shop", "saved", "promise");
+    const [file, restored] = [join(scratch(), "backup"), scratch()];
+    await server.cli("backup", "--out", file);
+    expect(
+      (
+        await run(["restore", file, "--data", restored], {
+          env: { LOAMS_SECRETS_KEY: join(data, "secrets.key") },
+        })
+      ).status,
+    ).toBe(0);
+    const copy = await serve({ data: restored, env: { LOAMS_SECRETS_KEY: join(data, "secrets.key") } });
+    const durable = durableAt(`${copy.url}/fn-dev/shop/app`);
+    await durable.resolve(id, "later");
+    expect((await durable.end("saved")).value).toEqual({ answer: "later" });
+  });
+});

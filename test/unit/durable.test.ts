@@ -1,0 +1,127 @@
+import * as fc from "fast-check";
+import { expect, test, vi } from "vitest";
+import { runOf } from "../../model/durable.ts";
+import { LIMITS } from "../../model/limits.ts";
+import { Request } from "../../model/resonate.ts";
+import { CpuSplit } from "../../services/durable/cpu-split.ts";
+import { Embedded } from "../../services/durable/embedded/embedded.ts";
+import { innerId, outerId } from "../../services/durable/outside/translation.ts";
+import { workerOf } from "../../services/durable/targets.ts";
+import { openStore } from "../../store/store.ts";
+import { atEnd, scratch } from "../support/cleanup.ts";
+
+test("CPU goes to the innermost steps that are open, and else to the task", () => {
+  const split = new CpuSplit("t");
+  split.read(10);
+  split.open("outer");
+  split.read(30);
+  split.open("left", "outer");
+  split.open("right", "outer");
+  split.read(130);
+  split.close("left");
+  split.read(135);
+  split.close("right");
+  split.close("outer");
+  expect(Object.fromEntries(split.finish(140))).toEqual({ t: 15, outer: 20, left: 50, right: 55 });
+});
+
+test("whatever a replay says of itself, its steps' CPU adds up to what was metered", async () => {
+  const id = fc.constantFrom("t", "a", "b", "c");
+  const event = fc.oneof(
+    fc.tuple(fc.constant("open"), id, id),
+    fc.tuple(fc.constant("close"), id),
+    fc.tuple(fc.constant("read"), fc.oneof(fc.nat(1000), fc.double())),
+  );
+  await fc.assert(
+    fc.property(fc.array(event), fc.nat(1000), (events, metered) => {
+      const split = new CpuSplit("t");
+      for (const [method, ...args] of events) split[method](...args);
+      const parts = [...split.finish(metered).values()];
+      expect(parts.every((usec) => Number.isInteger(usec) && usec >= 0)).toBe(true);
+      expect(parts.reduce((sum, usec) => sum + usec)).toBe(metered);
+    }),
+    { seed: 1, numRuns: 1000 },
+  );
+});
+
+test("any id comes back from an outside server as it went, in its own scope and with its origin", async () => {
+  const text = fc.string({ unit: fc.constantFrom(..."a~.:%2E5\n") });
+  const scope = fc.record({
+    project: fc.constantFrom("a", "a_b"),
+    projectId: fc.constantFrom("01", "ff"),
+    environment: fc.constantFrom("development", "production"),
+  });
+  await fc.assert(
+    fc.property(scope, text, (scope, id) => {
+      const outer = outerId(scope, id);
+      expect(innerId(outer)).toEqual({ scope, id });
+      expect(outer.split(".")[0]).toBe(outerId(scope, id.split(":")[0]));
+    }),
+    { seed: 1, numRuns: 1000 },
+  );
+});
+
+test.each([
+  ["poll://any@a", "both", "a"],
+  ["poll://any@b", "both", "b"],
+  ["poll://any@a", "onlyB", "b"],
+  ["poll://any@a", "nobody's", "a"],
+  ["poll://any@default", "onlyB", "b"],
+  ["poll://any@default", "nobody's", undefined],
+  ["poll://any@laptop", "both", undefined],
+  ["poll://uni@a/pid", "both", undefined],
+])("a task for %s that names %s goes to the function %s", (target, func, expected) => {
+  const functions = [
+    { revision: { function: "a", durable: ["both"] } },
+    { revision: { function: "b", durable: ["both", "onlyB"] } },
+  ];
+  const promise = { param: { data: btoa(JSON.stringify({ func })) }, tags: { "resonate:target": target } };
+  expect(workerOf(functions, promise)?.revision.function).toBe(expected);
+});
+
+test("a detached call, with its steps, is a run of its own", () => {
+  const tags = { "resonate:origin": "top" };
+  const ids = ["top:1.2", "top:d0123456789abcd", "top:d0123456789abcd.0"];
+  expect(ids.map((id) => runOf({ id, tags }))).toEqual(["top", ids[1], ids[1]]);
+});
+
+test("promises count against the org's quota until their run is swept away", async () => {
+  const logger = { info() {}, warn() {}, error: vi.fn() };
+  const store = await openStore(scratch(), logger);
+  atEnd(() => store.close());
+  await store.orgs.create("acme", { data_mb: 1 });
+  await store.projects.claim("acme", "shop");
+  const placement = { org: "acme", project: "shop", environment: "production" };
+  const clock = { now: () => 1000, after: () => () => {} };
+  const server = new Embedded({ store, clock, logger, onMessage() {}, onReady() {}, onCreated() {} });
+  const send = (kind, data) => server.send(placement, Request.parse({ kind, data }));
+  const create = (id, length = 0) =>
+    send("promise.create", {
+      id,
+      timeoutAt: LIMITS.runMs,
+      param: { data: "x".repeat(length) },
+      tags: { "resonate:origin": id.split(":")[0] },
+    });
+
+  await Promise.all(
+    ["done", "open", ...Array.from({ length: 300 }, (_, i) => `done:${i}`)].map((id) => create(id)),
+  );
+  await expect(create("large", 900_000)).rejects.toThrow("would pass its 1 MB");
+  expect(await store.runs.find(placement, "large")).toBeUndefined();
+  await expect(
+    server.send({ ...placement, org: "other" }, { kind: "promise.get", data: { id: "done" } }),
+  ).rejects.toThrow("deleted");
+
+  const sweep = async () => {
+    while (await store.runs.sweep(2000));
+    return store.dataBytesOf("acme");
+  };
+  await send("promise.settle", { id: "done", state: "resolved" });
+  expect(await sweep()).toBeLessThan(3000);
+  expect([
+    (await send("promise.get", { id: "done:299" })).status,
+    (await send("promise.get", { id: "open" })).status,
+  ]).toEqual([404, 200]);
+  await send("promise.settle", { id: "open", state: "rejected" });
+  expect(await sweep()).toBe(0);
+});
