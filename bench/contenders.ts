@@ -26,6 +26,8 @@ export interface Loams extends Contender {
   pid: number;
   urlOf(fn: number): string;
   status: NodeStatus;
+  /** Of the control API. */
+  ask(path: string): Promise<unknown>;
   instances(): Promise<number>;
 }
 
@@ -140,6 +142,7 @@ export async function serve(
     url: urlOf(0),
     urlOf,
     pid,
+    ask,
     status: NodeStatus.parse(await ask("/v1/status")),
     instances: async () =>
       z
