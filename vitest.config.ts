@@ -17,7 +17,7 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: "in pairs", include: ["test/**/*.test.ts"], exclude: MEASURING, maxWorkers: 2 },
+        test: { name: "together", include: ["test/**/*.test.ts"], exclude: MEASURING, maxWorkers: 3 },
       },
       {
         extends: true,

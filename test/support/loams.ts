@@ -18,6 +18,9 @@ export const ADD_WASM = Buffer.from(
   "hex",
 );
 
+/** The tests start the CLI some thousand times. */
+const COMPILE_CACHE = join(ROOT, "node_modules/.cache/compiled");
+
 let home;
 
 /** `output` grows while it runs. */
@@ -26,7 +29,7 @@ export function start(args, { env = {}, cwd, input, command = [process.execPath,
   const [program, ...before] = command;
   const child = spawn(program, [...before, ...args], {
     cwd: cwd ?? home,
-    env: { PATH: process.env.PATH, HOME: home, ...env },
+    env: { PATH: process.env.PATH, HOME: home, NODE_COMPILE_CACHE: COMPILE_CACHE, ...env },
   });
   const output = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"]) {

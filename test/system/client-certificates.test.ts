@@ -16,6 +16,7 @@ import { isInTheClear } from "../../server/services-listener.ts";
 import { servicesApp } from "../../services/app.ts";
 import { deploymentGrants, Guard } from "../../services/identity/guard.ts";
 import { functionKeyIn } from "../../services/identity/spiffe.ts";
+import { Intake } from "../../services/intake.ts";
 import { openStore } from "../../store/store.ts";
 import { authority } from "../support/certificate.ts";
 import { atEnd, scratch, write } from "../support/cleanup.ts";
@@ -55,7 +56,7 @@ async function start(settings = SETTINGS, sockets = new FairShare(100)) {
   const config = loadConfig({ flags: { data: folder }, env: {}, file: join(folder, "server.toml") });
   const routes = [new Hono().get("/", (c) => c.text(c.var.caller.revision.id))];
   const guard = new Guard(deploymentGrants, store);
-  const app = servicesApp({ openRoutes: [], routes, guard, onCall() {}, logger });
+  const app = servicesApp({ openRoutes: [], routes, guard, intake: new Intake(() => {}), logger });
   const identity = await startIdentity(app, { config, store, sockets, logger });
   atEnd(identity.close);
   identity.roster.serve([API]);

@@ -111,11 +111,22 @@ describe("under a clock that the test moves", () => {
     expect(await kept()).not.toContain(first.id);
   });
 
-  test("a replay that keeps passing its CPU limit is paused for longer each time, and then rejected", async () => {
+  test("a replay that passes its CPU limit is marked as failing, and tried again", async () => {
     await server.deploy(durableProject("hot", seen, { limits: { cpu_ms: 50 } }));
     await server.api("POST", "/v1/projects/hot/durable/runs", { name: "spin", id: "spin" });
-    const show = () => shown(server, "hot", "spin");
-    await expect.poll(async () => (await show()).failure).toMatch("CPU_LIMIT");
+    await expect.poll(async () => (await shown(server, "hot", "spin")).replays).toBeGreaterThan(1);
+    expect(await shown(server, "hot", "spin")).toMatchObject({
+      state: "pending",
+      failure: expect.stringMatching("CPU_LIMIT"),
+    });
+    await server.cli("durable", "cancel", "spin", "--project", "hot");
+  });
+
+  // Its instance lives on, so the runner adds no pause of its own, which would be by the real clock.
+  test("a replay that keeps failing is paused for longer each time, and then rejected", async () => {
+    await server.deploy(durableProject("stuck", seen));
+    await server.api("POST", "/v1/projects/stuck/durable/runs", { name: "stall", id: "stall" });
+    const show = () => shown(server, "stuck", "stall");
     const pauses = [0.25, 0.5, 1, 2, 4, 8, 16, 32, 64];
     for (const [before, seconds] of pauses.entries()) {
       await expect.poll(async () => (await show()).replays).toBeGreaterThan(before);
@@ -123,8 +134,8 @@ describe("under a clock that the test moves", () => {
       await server.skip(seconds * 1000);
     }
     await expect.poll(show).toMatchObject({ state: "rejected", replays: 10 });
-    const notes = (await server.logs("hot")).flatMap(
-      (it) => /^spin "spin" is (.*?): /.exec(it.message)?.[1] ?? [],
+    const notes = (await server.logs("stuck")).flatMap(
+      (it) => /^stall "stall" is (.*?): /.exec(it.message)?.[1] ?? [],
     );
     expect(notes).toEqual([...pauses.map((it) => `replayed in ${it} s`), "rejected"]);
   });

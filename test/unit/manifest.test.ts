@@ -10,7 +10,8 @@ import { scratch } from "../support/cleanup.ts";
 import { ROOT } from "../support/machine.ts";
 
 const CLEAN = 'project = "shop"\n\n[functions.api]\nentry = "src/api.ts"\n';
-const load = (manifest) => loadProject(scratch({ "loams.toml": manifest, "src/api.ts": "" })).manifest;
+const load = (manifest) =>
+  loadProject(scratch({ "loams.toml": manifest, "src/api.ts": "", "src/workflows.ts": "" })).manifest;
 
 describe("the manifest", () => {
   test("reads the same with a BOM, CRLF and comments", () => {
