@@ -1,0 +1,77 @@
+/** What does not depend on the runner or on where promises are kept: mistakes, roles, keys and secrets. */
+import { once } from "node:events";
+import { request } from "node:http";
+import { beforeAll, expect, test } from "vitest";
+import { durableAt, durableProject, letReach, shown, witness } from "../support/durable.ts";
+import { get } from "../support/http.ts";
+import { serveTokens } from "../support/identity.ts";
+import { setSecret } from "../support/secrets.ts";
+
+const SECRET = "sk-not-to-be-shown";
+const RUNS = "/v1/projects/shop/durable/runs";
+
+let server;
+let seen;
+let durable;
+
+beforeAll(async () => {
+  [server, seen] = await Promise.all([serveTokens(), witness()]);
+  await letReach(server, seen);
+  await setSecret(server, "shop", "KEY", SECRET);
+  durable = durableAt((await server.deploy(durableProject("shop", seen, { secrets: ["KEY"] }))).app);
+});
+
+test("`show` and the log hide a secret", async () => {
+  expect((await durable.run("tell", "told")).value).toBe(`the key is ${SECRET}`);
+  await durable.run("blurt", "blurted");
+  expect((await shown(server, "shop", "told")).steps[0].value).toBe("the key is [redacted]");
+  expect((await shown(server, "shop", "blurted")).steps[0].value.message).toBe("the key is [redacted]");
+  const log = async () => JSON.stringify(await server.logs("shop"));
+  await expect.poll(log).toMatch("the key is [redacted]");
+  expect(await log()).not.toMatch(SECRET);
+});
+
+test("a viewer sees runs without their values, and changes none", async () => {
+  await durable.run("square", "seen", 3);
+  const viewer = server.as((await server.api("POST", "/v1/tokens", { role: "viewer" })).json.token);
+  expect((await viewer.api("GET", RUNS)).json.map((it) => it.id)).toContain("seen");
+  expect((await shown(server, "shop", "seen")).steps[0].value).toBe(9);
+  const [root] = (await shown(viewer, "shop", "seen")).steps;
+  expect(root).toMatchObject({ state: "resolved" });
+  expect(root).not.toHaveProperty("value");
+  for (const [path, body] of [
+    [RUNS, { name: "square", id: "unseen" }],
+    ["/v1/projects/shop/durable/settlements", { id: "seen", state: "canceled" }],
+    ["/v1/projects/shop/durable-keys", {}],
+  ])
+    expect((await viewer.api("POST", path, body)).status).toBe(403);
+});
+
+test("a revoked key is refused, and its worker is cut off", async () => {
+  const { id, url, key } = (await server.api("POST", "/v1/projects/shop/durable-keys", {})).json;
+  const headers = { authorization: `Bearer ${key}` };
+  const head = { corrId: "1", version: "2026-04-01" };
+  const body = JSON.stringify({ kind: "promise.get", head, data: { id: "nobody" } });
+  const ask = async () => (await get(`${url}/`, { method: "POST", headers, body })).status;
+  expect(await ask()).toBe(404);
+  const [stream] = await once(request(`${url}/poll/laptop/1`, { headers }).end(), "response");
+  expect(stream.statusCode).toBe(200);
+  const cut = once(stream.resume(), "error");
+
+  await server.cli("durable", "key", "revoke", id, "--project", "shop");
+  await cut;
+  expect(await ask()).toBe(401);
+  expect((await get(`${url}/poll/laptop/1`, { headers })).status).toBe(401);
+});
+
+test.each([
+  [{ durable: "gone.js" }, 'functions.app.durable: there is no file "gone.js"'],
+  [{ durable: true }, "functions.app.durable: must be a string"],
+  [{ contract: "static", dir: "." }, 'functions.app.durable: needs contract = "fetch"'],
+  [{ source: "export default function* () {}" }, "flows.js has no named export"],
+  [{ runner: "tokens" }, 'the runner "tokens" can\'t run a `durable` module'],
+])("a deploy with %j is refused", async (settings, message) => {
+  const { status, stderr } = await server.attempt("deploy", durableProject("wrong", seen, settings));
+  expect(stderr).toMatch(message);
+  expect(status).not.toBe(0);
+});
