@@ -6,7 +6,7 @@ import { log } from "./console.ts";
 import { type Ask, ServiceError } from "./env/ask.ts";
 import { askOf } from "./env/services.ts";
 
-/** On a call that a generator made. To that engine, a function that is no generator is a single step. */
+/** On a call that a generator made. Unlike the async engine, that one retries a single step by default. */
 const CALLER_TAG = "loams:generator";
 const FINAL_CODES = ["VALIDATION_ERROR", "PAYLOAD_TOO_LARGE"];
 const MESSAGE_LENGTH = 4096;
@@ -37,18 +37,27 @@ export function replayerOf(
       const called = registry.get(String(name))?.func;
       if (!called)
         throw new Error(`The durable module of ${group} exports no function ${JSON.stringify(name)}`);
-      const isGenerators = /Generator/.test(called.constructor.name) || CALLER_TAG in promise.tags;
-      const core = new (isGenerators ? module.Core : module.AsyncCore)({
-        ...{ pid: task.pid ?? "", ttl: task.ttl ?? 0, codec, registry, logger: LOGGER },
-        clock: { now: () => Date.now() + skewMs },
-        send: senderOf(askOf(env), isGenerators, cpuUsec && (() => cpuUsec() - startUsec)),
-        heartbeat: { start() {}, stop() {} },
-        dependencies: new Map([["env", env]]),
-        optsBuilder: new module.OptionsBuilder({
-          match: (target) => `poll://any@${target === "default" ? group : target}`,
-        }),
-      });
-      const status = await core.executeUntilBlocked(task, promise, preload);
+      const isGenerator = /Generator/.test(called.constructor.name);
+      const send = senderOf(askOf(env), isGenerator, cpuUsec && (() => cpuUsec() - startUsec));
+      const runOn = (Engine: typeof sdk.Core | typeof AsyncCore, send: sdk.Send) =>
+        new Engine({
+          ...{ pid: task.pid ?? "", ttl: task.ttl ?? 0, codec, registry, send, logger: LOGGER },
+          clock: { now: () => Date.now() + skewMs },
+          heartbeat: { start() {}, stop() {} },
+          dependencies: new Map([["env", env]]),
+          optsBuilder: new module.OptionsBuilder({
+            match: (target) => `poll://any@${target === "default" ? group : target}`,
+          }),
+        }).executeUntilBlocked(task, promise, preload);
+      // Only running a function tells whether it has steps, and those need the async engine.
+      const mayBeSingleStep =
+        !isGenerator && CALLER_TAG in promise.tags && !promise.param.data?.retry && preload.length === 0;
+      const status = await runOn(
+        isGenerator ? module.Core : module.AsyncCore,
+        mayBeSingleStep ? onTrial(send) : send,
+      ).catch((error) =>
+        error instanceof SingleStepFailed ? runOn(module.Core, send) : Promise.reject(error),
+      );
       if (status.kind === "done" && status.state === "rejected")
         log("error", `${name} ${JSON.stringify(task.id)} is rejected:`, status.value);
       return {};
@@ -66,15 +75,29 @@ const LOGGER: sdk.Logger = {
   warn: ({ error }, message) => error === undefined && log("warn", message),
 };
 
+class SingleStepFailed extends Error {}
+
+/** Keeps back the rejection of a function that has begun no step, so that it can be retried. */
+function onTrial(send: sdk.Send): sdk.Send {
+  let hasSteps = false;
+  return async (request) => {
+    const sent: sdk.Request = request;
+    hasSteps ||= sent.kind === "task.fence";
+    if (!hasSteps && sent.kind === "task.fulfill" && sent.data.action.data.state === "rejected")
+      throw new SingleStepFailed();
+    return send(request);
+  };
+}
+
 /** A refusal rejects, and so ends the replay: the SDK does not look at the answers to all its requests. */
-function senderOf(ask: Ask, isGenerators: boolean, spentUsec: (() => number) | undefined): sdk.Send {
+function senderOf(ask: Ask, isGenerator: boolean, spentUsec: (() => number) | undefined): sdk.Send {
   return async (request) => {
     const sent: sdk.Request = request;
     // The server releases a task, so that it can pause before the next replay.
     if (sent.kind === "task.release")
       return { kind: sent.kind, head: { ...sent.head, status: 200 }, data: {} };
     const action = sent.kind === "task.fence" ? sent.data.action : undefined;
-    if (isGenerators && action?.kind === "promise.create" && action.data.tags["resonate:target"])
+    if (isGenerator && action?.kind === "promise.create" && action.data.tags["resonate:target"])
       action.data.tags[CALLER_TAG] = "true";
     const headers: Record<string, string> = spentUsec ? { [CPU_HEADER]: String(spentUsec()) } : {};
     const response = await ask(DURABLE_PATHS.protocol, {

@@ -75,3 +75,17 @@ test.each([
   expect(stderr).toMatch(message);
   expect(status).not.toBe(0);
 });
+
+test("a generator calls an async function that has steps of its own", async () => {
+  const { value } = await durable.run("callOn", "mixed", "asyncNap", [10]);
+  expect(value).toEqual(["before@first", "after@first", "child@first"]);
+  expect(await durable.run("callOn", "mixed-refusal", "asyncGiveUp", [])).toMatchObject({
+    state: "rejected",
+    value: { message: "flaky was refused" },
+  });
+  expect(seen.visitsOf("mixed-refusal")).toEqual(["flaky"]);
+});
+
+test("a generator's call to a function with no steps is retried by default", async () => {
+  expect((await durable.run("callOn", "leaf", "greet", ["flaky"])).value).toBe("flaky@first");
+});
