@@ -23,8 +23,11 @@ export function replayerOf(
   cpuUsec?: () => number,
 ): (request: Request, env: unknown) => Promise<ReplayResult> {
   const registry = new module.Registry();
-  for (const [name, value] of Object.entries(module.functions))
-    if (isFunction(value) && name !== "default") registry.add(value, name);
+  for (const [name, value] of Object.entries(module.functions)) {
+    if (!isFunction(value) || name === "default") continue;
+    // The registry takes a function under one name only.
+    registry.add(registry.get(value) ? value.bind(undefined) : value, name);
+  }
 
   return async (request, env) => {
     const startUsec = cpuUsec?.() ?? 0;

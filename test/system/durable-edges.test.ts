@@ -89,3 +89,7 @@ test("a generator calls an async function that has steps of its own", async () =
 test("a generator's call to a function with no steps is retried by default", async () => {
   expect((await durable.run("callOn", "leaf", "greet", ["flaky"])).value).toBe("flaky@first");
 });
+
+test("a function may be exported under two names", async () => {
+  expect((await durable.run("squared", "alias", 4)).value).toBe(16);
+});
