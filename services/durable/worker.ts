@@ -3,7 +3,7 @@ import { LRUCache } from "lru-cache";
 import { errorPayload, nameOf, runOf } from "../../model/durable.ts";
 import type { Gateway } from "../../model/internal-call.ts";
 import type { Logger } from "../../model/log.ts";
-import { type Answer, type Request, TAGS } from "../../model/resonate.ts";
+import { type Answer, type PromiseRecord, type Request, TAGS } from "../../model/resonate.ts";
 import type { Placement, Revision } from "../../model/revision.ts";
 import { placementKey } from "../../model/secrets.ts";
 import type { SiteFunction } from "../../model/site.ts";
@@ -76,15 +76,24 @@ export class Worker {
     const lease = { id, version, pid: SERVER_PID, ttl: pauseMs ?? LEASE_MS };
     const { task, preload = [] } = await backend.send(placement, { kind: "task.acquire", data: lease });
     if (!task || pauseMs !== undefined) return undefined;
-    return (signal) => this.#replay(placement, fn, { task, promise, preload }, signal);
+    return (signal) =>
+      this.#replay(placement, fn, { task, promise, preload: this.#current(preload) }, signal);
   }
 
   /** A client's or a function's request. A replay's steps are watched on their way. */
   send(placement: Placement, request: Request, toldUsec?: number): Promise<Answer> {
     const send = (): Promise<Answer> => this.#parts.backend.send(placement, request);
-    if (request.kind !== "task.fence") return send();
+    if (request.kind !== "task.fence" && request.kind !== "task.suspend") return send();
     const replay = this.#replays.get(keyOf(placement, request.data.id, request.data.version));
-    return replay?.watch(request.data, toldUsec, send) ?? send();
+    if (!replay) return send();
+    if (request.kind === "task.fence") return replay.watch(request.data, toldUsec, send);
+    return send().then((answer) => ({ ...answer, preload: answer.preload && this.#current(answer.preload) }));
+  }
+
+  /** A step times out only when it is asked for, and the SDK would run one that a preload has as pending. */
+  #current(preload: PromiseRecord[]): PromiseRecord[] {
+    const now = this.#parts.clock.now();
+    return preload.filter(({ state, timeoutAt }) => state !== "pending" || timeoutAt > now);
   }
 
   async #replay(placement: Placement, fn: SiteFunction, work: Work, signal: AbortSignal): Promise<void> {

@@ -93,3 +93,7 @@ test("a generator's call to a function with no steps is retried by default", asy
 test("a function may be exported under two names", async () => {
   expect((await durable.run("squared", "alias", 4)).value).toBe(16);
 });
+
+test("a step that has timed out is not run again by the next replay", async () => {
+  expect((await durable.run("stallFor", "stalled", 200)).value).toBe("timed out");
+});
