@@ -1,3 +1,4 @@
+import { sql } from "kysely";
 import { runOf } from "../../model/durable.ts";
 import { LIMITS } from "../../model/limits.ts";
 import type { Org } from "../../model/org.ts";
@@ -11,12 +12,19 @@ import { beginRun, endRun, within } from "./runs.ts";
 /** As it was read or last written. A new entry has none. */
 type Stored = Pick<ReturnType<typeof changingColumnsOf>, "state" | "progress" | "ready_at" | "bytes">;
 
+interface Known {
+  entry: Entry;
+  stored?: Stored;
+  /** What its param and value count for, while they have not been read. */
+  unreadBytes?: number | undefined;
+}
+
 /** The promises of a project and environment, in one transaction. Change the entries that it gives, then `flush`. */
 export class PromiseChange {
   readonly #transaction: Database;
   readonly #org: Org;
   readonly #placement: Placement;
-  readonly #known = new Map<string, { entry: Entry; stored?: Stored } | undefined>();
+  readonly #known = new Map<string, Known | undefined>();
 
   constructor(transaction: Database, org: Org, placement: Placement) {
     this.#transaction = transaction;
@@ -34,7 +42,43 @@ export class PromiseChange {
       const row = await this.#rows().selectAll().where("id", "=", id).executeTakeFirst();
       this.#known.set(id, row && { entry: entryOf(row), stored: row });
     }
-    return this.#known.get(id)?.entry;
+    const known = this.#known.get(id);
+    if (known?.unreadBytes !== undefined) {
+      const { param, value } = recordOf(
+        await this.#rows().selectAll().where("id", "=", id).executeTakeFirstOrThrow(),
+      );
+      known.entry.promise = {
+        ...known.entry.promise,
+        param,
+        ...(known.stored?.state !== "pending" && { value }),
+      };
+      known.unreadBytes = undefined;
+    }
+    return known?.entry;
+  }
+
+  /** Its param and value may be missing. Each can be a megabyte, and one request can touch thousands of promises. */
+  async findBare(id: string): Promise<Entry | undefined> {
+    if (this.#known.has(id)) return this.#known.get(id)?.entry;
+    const row = await this.#rows()
+      .select([
+        "id",
+        "state",
+        "tags",
+        "created_at",
+        "timeout_at",
+        "settled_at",
+        "ready_at",
+        "progress",
+        "bytes",
+      ])
+      .select([sql<string>`'{}'`.as("param"), sql<string>`'{}'`.as("value")])
+      .where("id", "=", id)
+      .executeTakeFirst();
+    if (!row) return undefined;
+    const entry = entryOf(row);
+    this.#known.set(id, { entry, stored: row, unreadBytes: row.bytes - changingColumnsOf(entry).bytes });
+    return entry;
   }
 
   add(entry: Entry): void {
@@ -72,11 +116,14 @@ export class PromiseChange {
       if (!known) continue;
       const { entry, stored } = known;
       const columns = changingColumnsOf(entry);
+      columns.bytes += known.unreadBytes ?? 0;
       const { state, progress, ready_at } = columns;
       if (stored?.state === state && stored.progress === progress && stored.ready_at === ready_at) continue;
       const { promise } = entry;
       if (stored) {
-        await transaction.updateTable("promises").set(columns).where(within(placement, promise.id)).execute();
+        // A value is written once, so one that was not read stays as it is.
+        const changed = { ...columns, value: stored.state === "pending" ? columns.value : undefined };
+        await transaction.updateTable("promises").set(changed).where(within(placement, promise.id)).execute();
       } else {
         bytes += await beginRun(transaction, placement, promise);
         const row = { project, environment, ...fixedColumnsOf(entry), ...columns };

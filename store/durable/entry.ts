@@ -30,6 +30,10 @@ export interface Entry extends z.infer<typeof Progress> {
 export type Task = NonNullable<Entry["task"]>;
 
 type Row = Tables["promises"];
+type RecordRow = Pick<
+  Row,
+  "id" | "state" | "param" | "value" | "tags" | "timeout_at" | "created_at" | "settled_at"
+>;
 
 /** A promise that nobody works on or waits for times out when it is next read. */
 export function wakeOf({ promise, taskAt, callbacks, listeners }: Entry): number | undefined {
@@ -60,7 +64,7 @@ export function changingColumnsOf(entry: Entry) {
   };
 }
 
-export function entryOf(row: Row): Entry {
+export function entryOf(row: RecordRow & Pick<Row, "progress" | "ready_at">): Entry {
   return {
     ...Progress.parse(JSON.parse(row.progress)),
     promise: recordOf(row),
@@ -68,9 +72,7 @@ export function entryOf(row: Row): Entry {
   };
 }
 
-export function recordOf(
-  row: Pick<Row, "id" | "state" | "param" | "value" | "tags" | "timeout_at" | "created_at" | "settled_at">,
-): PromiseRecord {
+export function recordOf(row: RecordRow): PromiseRecord {
   return PromiseRecord.parse({
     ...{ id: row.id, state: row.state, timeoutAt: row.timeout_at, createdAt: row.created_at },
     ...{ param: JSON.parse(row.param), value: JSON.parse(row.value), tags: JSON.parse(row.tags) },

@@ -7,8 +7,24 @@ import { CpuSplit } from "../../services/durable/cpu-split.ts";
 import { Embedded } from "../../services/durable/embedded/embedded.ts";
 import { innerId, outerId } from "../../services/durable/outside/translation.ts";
 import { workerOf } from "../../services/durable/targets.ts";
+import { PromiseChange } from "../../store/durable/change.ts";
 import { openStore } from "../../store/store.ts";
 import { atEnd, scratch } from "../support/cleanup.ts";
+
+const placement = { org: "acme", project: "shop", environment: "production" };
+const logger = { info() {}, warn() {}, error: vi.fn() };
+
+/** The embedded server, under a clock that moves only when `clock.time` is set. */
+async function embedded(policy) {
+  const store = await openStore(scratch(), logger);
+  atEnd(() => store.close());
+  await store.orgs.create("acme", policy);
+  await store.projects.claim("acme", "shop");
+  const clock = { time: 1000, now: () => clock.time, after: () => () => {} };
+  const server = new Embedded({ store, clock, logger, onMessage() {}, onReady() {}, onCreated() {} });
+  const send = (kind, data) => server.send(placement, Request.parse({ kind, data }));
+  return { store, clock, server, send };
+}
 
 test("CPU goes to the innermost steps that are open, and else to the task", () => {
   const split = new CpuSplit("t");
@@ -86,15 +102,7 @@ test("a detached call, with its steps, is a run of its own", () => {
 });
 
 test("promises count against the org's quota until their run is swept away", async () => {
-  const logger = { info() {}, warn() {}, error: vi.fn() };
-  const store = await openStore(scratch(), logger);
-  atEnd(() => store.close());
-  await store.orgs.create("acme", { data_mb: 1 });
-  await store.projects.claim("acme", "shop");
-  const placement = { org: "acme", project: "shop", environment: "production" };
-  const clock = { now: () => 1000, after: () => () => {} };
-  const server = new Embedded({ store, clock, logger, onMessage() {}, onReady() {}, onCreated() {} });
-  const send = (kind, data) => server.send(placement, Request.parse({ kind, data }));
+  const { store, server, send } = await embedded({ data_mb: 1 });
   const create = (id, length = 0) =>
     send("promise.create", {
       id,
@@ -124,4 +132,25 @@ test("promises count against the org's quota until their run is swept away", asy
   ]).toEqual([404, 200]);
   await send("promise.settle", { id: "open", state: "rejected" });
   expect(await sweep()).toBe(0);
+});
+
+test("awaiting promises reads none of their arguments, and keeps them and their charge", async () => {
+  const { store, send } = await embedded();
+  const [timeoutAt, param] = [LIMITS.runMs, { data: "x".repeat(100_000) }];
+  const tags = { "resonate:target": "poll://any@app" };
+  await send("promise.create", { id: "child", timeoutAt, param });
+  const action = { kind: "promise.create", data: { id: "parent", timeoutAt, param, tags } };
+  const { task } = await send("task.create", { pid: "p", ttl: 1000, action });
+  const before = await store.dataBytesOf("acme");
+
+  const wholeReads = vi.spyOn(PromiseChange.prototype, "find");
+  const actions = [{ kind: "promise.register_callback", data: { awaited: "child", awaiter: "parent" } }];
+  await send("task.heartbeat", { pid: "p", tasks: [{ id: "child", version: 0 }] });
+  expect((await send("task.suspend", { ...task, actions })).status).toBe(200);
+  expect(wholeReads).not.toHaveBeenCalledWith("child");
+  wholeReads.mockRestore();
+
+  expect((await send("promise.settle", { id: "child", state: "resolved" })).promise.param).toEqual(param);
+  expect((await send("task.acquire", { ...task, pid: "p", ttl: 1000 })).promise.param).toEqual(param);
+  expect(await store.dataBytesOf("acme")).toBe(before);
 });

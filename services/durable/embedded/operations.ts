@@ -82,7 +82,7 @@ async function perform(at: Transition, { kind, data }: Request): Promise<Partial
       return { action: await apply(at, data.action), preload: [] };
     case "task.heartbeat":
       for (const { id, version } of data.tasks) {
-        const entry = await at.change.find(id);
+        const entry = await at.change.findBare(id);
         const { pid, version: current, ttl = 0 } = entry?.task ?? {};
         if (entry && pid === data.pid && current === version) entry.taskAt = at.now + ttl;
       }
@@ -162,7 +162,7 @@ async function createTask(at: Transition, data: DataOf<"task.create">): Promise<
 async function suspend(at: Transition, data: DataOf<"task.suspend">): Promise<Partial<Answer>> {
   await at.find(data.id);
   const found = [];
-  for (const action of data.actions) found.push(await at.find(action.data.awaited));
+  for (const action of data.actions) found.push(await at.findBare(action.data.awaited));
   const { entry, task } = await taskIn("acquired", at, data);
   const awaited = found.filter((it) => it !== undefined);
   if (awaited.length < found.length) throw new Refusal(422, "A promise that is awaited does not exist");

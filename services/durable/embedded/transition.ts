@@ -34,6 +34,12 @@ export class Transition {
     return entry;
   }
 
+  /** For a promise that is not part of the answer: its param and value may be missing. */
+  async findBare(id: string): Promise<Entry | undefined> {
+    const entry = await this.change.findBare(id);
+    return entry?.promise.state === "pending" && entry.promise.timeoutAt <= this.now ? this.find(id) : entry;
+  }
+
   async create({ id, param, tags, timeoutAt }: DataOf<"promise.create">): Promise<Entry> {
     const createdAt = Math.min(this.now, timeoutAt);
     const promise: PromiseRecord = { id, state: "pending", param, value: {}, tags, timeoutAt, createdAt };
@@ -58,7 +64,7 @@ export class Transition {
     if (entry.task) this.move(entry, entry.task, "fulfilled").resumes = [];
     for (const address of entry.listeners.splice(0)) this.unblocks.push({ address, promise });
     for (const id of entry.callbacks.splice(0)) {
-      const awaiter = await this.change.find(id);
+      const awaiter = await this.change.findBare(id);
       if (!awaiter?.task || awaiter.task.state === "fulfilled") continue;
       if (!awaiter.task.resumes.includes(promise.id)) awaiter.task.resumes.push(promise.id);
       if (awaiter.task.state === "suspended") this.offer(awaiter, awaiter.task);
@@ -85,7 +91,7 @@ export class Transition {
   }
 
   async sent(id: string, version: number): Promise<void> {
-    const entry = await this.change.find(id);
+    const entry = await this.change.findBare(id);
     if (entry?.readyAt === undefined || entry.task?.version !== version) return;
     entry.readyAt = undefined;
     entry.taskAt = this.now + RESEND_MS;
@@ -93,7 +99,7 @@ export class Transition {
 
   /** Does what time alone has made due: a timeout, or the end of a lease, a delay or the wait for a worker. */
   async wake(id: string): Promise<void> {
-    const entry = await this.find(id);
+    const entry = await this.findBare(id);
     if (entry?.task && entry.taskAt !== undefined && entry.taskAt <= this.now) this.offer(entry, entry.task);
   }
 }
