@@ -2,6 +2,7 @@
 import { LRUCache } from "lru-cache";
 import { errorPayload, nameOf, runOf } from "../../model/durable.ts";
 import type { Gateway } from "../../model/internal-call.ts";
+import { LIMITS } from "../../model/limits.ts";
 import type { Logger } from "../../model/log.ts";
 import { type Answer, type PromiseRecord, type Request, TAGS } from "../../model/resonate.ts";
 import type { Placement, Revision } from "../../model/revision.ts";
@@ -19,6 +20,9 @@ import { type Versions, workerOf } from "./targets.ts";
 const LEASE_MS = 30_000;
 const HEARTBEAT_MS = 10_000;
 const FAILURE_LENGTH = 1000;
+/** A replay that brings its instance down fails those beside it, so a task's last tries are not taken together. */
+const SUSPECT_FAULTS = LIMITS.replayFaults - 3;
+const WAIT_FOR_TURN_MS = 5000;
 
 export interface WorkerParts {
   store: Pick<Store, "runs" | "projects">;
@@ -39,6 +43,8 @@ export class Worker {
   readonly #replays = new Map<string, Replay>();
   /** `pauseMs` is there until the pause has begun. */
   readonly #streaks = new LRUCache<string, Streak & { pauseMs?: number }>({ max: 100_000 });
+  /** The revisions on which a task is having one of its last tries. */
+  readonly #trials = new Set<string>();
 
   constructor(parts: WorkerParts) {
     this.#parts = parts;
@@ -71,13 +77,22 @@ export class Worker {
 
     // A pause is a lease that nobody renews, so it is kept where the task is, and holds nothing here.
     const streak = this.#streaks.get(keyOf(placement, id));
-    const pauseMs = streak?.pauseMs;
+    const trial = streak && streak.faults >= SUSPECT_FAULTS ? keyOf(placement, fn.revision.id) : undefined;
+    const pauseMs = streak?.pauseMs ?? (trial && this.#trials.has(trial) ? WAIT_FOR_TURN_MS : undefined);
     delete streak?.pauseMs;
-    const lease = { id, version, pid: SERVER_PID, ttl: pauseMs ?? LEASE_MS };
-    const { task, preload = [] } = await backend.send(placement, { kind: "task.acquire", data: lease });
-    if (!task || pauseMs !== undefined) return undefined;
-    return (signal) =>
-      this.#replay(placement, fn, { task, promise, preload: this.#current(preload) }, signal);
+    const acquire = (ttl: number): Promise<Answer> =>
+      backend.send(placement, { kind: "task.acquire", data: { id, version, pid: SERVER_PID, ttl } });
+    if (pauseMs !== undefined) return void (await acquire(pauseMs));
+
+    if (trial) this.#trials.add(trial);
+    const endTrial = (): void => void (trial && this.#trials.delete(trial));
+    const { task, preload = [] } = await acquire(LEASE_MS).catch((error) => {
+      endTrial();
+      throw error;
+    });
+    if (!task) return void endTrial();
+    const work = { task, promise, preload: this.#current(preload) };
+    return (signal) => this.#replay(placement, fn, work, signal).finally(endTrial);
   }
 
   /** A client's or a function's request. A replay's steps are watched on their way. */

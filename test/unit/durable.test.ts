@@ -1,12 +1,16 @@
+import { Readable } from "node:stream";
+import { json } from "node:stream/consumers";
 import * as fc from "fast-check";
 import { expect, test, vi } from "vitest";
 import { runOf } from "../../model/durable.ts";
+import { LoamsError } from "../../model/errors.ts";
 import { LIMITS } from "../../model/limits.ts";
 import { Request } from "../../model/resonate.ts";
 import { CpuSplit } from "../../services/durable/cpu-split.ts";
 import { Embedded } from "../../services/durable/embedded/embedded.ts";
 import { innerId, outerId } from "../../services/durable/outside/translation.ts";
 import { workerOf } from "../../services/durable/targets.ts";
+import { Worker } from "../../services/durable/worker.ts";
 import { PromiseChange } from "../../store/durable/change.ts";
 import { openStore } from "../../store/store.ts";
 import { atEnd, scratch } from "../support/cleanup.ts";
@@ -153,4 +157,43 @@ test("awaiting promises reads none of their arguments, and keeps them and their 
   expect((await send("promise.settle", { id: "child", state: "resolved" })).promise.param).toEqual(param);
   expect((await send("task.acquire", { ...task, pid: "p", ttl: 1000 })).promise.param).toEqual(param);
   expect(await store.dataBytesOf("acme")).toBe(before);
+});
+
+test("a run that brings its instance down is rejected, and the run beside it is not", async () => {
+  const { store, clock, server, send } = await embedded();
+  let together = [];
+  const gateway = {
+    async call(_fn, _cause, { body }) {
+      const { task } = await json(body);
+      if (together.includes("guilty")) throw new LoamsError("CPU_LIMIT", "Too much", { started: true });
+      await send("task.fulfill", {
+        ...task,
+        action: { kind: "promise.settle", data: { id: task.id, state: "resolved" } },
+      });
+      return { status: 200, body: Readable.from([Buffer.from("{}")]) };
+    },
+  };
+  const worker = new Worker({
+    ...{ store, backend: server, gateway, clock, logger, notes: { write() {} } },
+    versions: { of: async () => [{ revision: { id: "one", function: "app", durable: [] } }] },
+    ...{ redact: (_, text) => text, vouchFor: () => () => {} },
+  });
+  const ids = ["guilty", "innocent"];
+  for (const id of ids)
+    await send("promise.create", {
+      id,
+      timeoutAt: LIMITS.runMs,
+      tags: { "resonate:target": "poll://any@app" },
+    });
+
+  for (let round = 0; round < 4 * LIMITS.replayFaults; round++) {
+    const ready = await server.ready(placement, ids.length);
+    const replays = await Promise.all(ready.map((task) => worker.take(placement, task)));
+    together = ready.filter((_, i) => replays[i]).map((task) => task.promise.id);
+    await Promise.all(replays.map((replay) => replay?.(new AbortController().signal)));
+    clock.time += 300_000;
+    await server.wake();
+  }
+  const stateOf = async (id) => (await send("promise.get", { id })).promise.state;
+  expect(await Promise.all(ids.map(stateOf))).toEqual(["rejected", "resolved"]);
 });
