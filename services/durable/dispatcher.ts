@@ -1,7 +1,7 @@
 /** Takes ready tasks from the back end as fast as there is room for their replays, and no faster. */
 import { setMaxListeners } from "node:events";
 import { FairShare } from "../../model/fair-share.ts";
-import { LIMITS } from "../../model/limits.ts";
+import { LIMITS, MIB } from "../../model/limits.ts";
 import type { Logger } from "../../model/log.ts";
 import type { Org } from "../../model/org.ts";
 import type { Placement } from "../../model/revision.ts";
@@ -10,6 +10,8 @@ import type { Backend, ReadyTask } from "./backend.ts";
 import type { Worker } from "./worker.ts";
 
 const TAKEN_AT_ONCE = 50;
+/** Once an org's replays hold this much, its other tasks stay in the back end. */
+const BYTES_PER_ORG = 128 * MIB;
 const AFTER_FAILURE_MS = 5000;
 
 interface DispatcherParts {
@@ -34,6 +36,7 @@ export class Dispatcher {
   /** Those that found no place, in the order of their turns. */
   readonly #starved = new Set<Lane>();
   readonly #places = new FairShare(LIMITS.replaysAtOnce);
+  readonly #bytesByOrg = new Map<string, number>();
   readonly #work = new Set<Promise<unknown>>();
   readonly #closing = new AbortController();
   #isRunning = false;
@@ -85,7 +88,8 @@ export class Dispatcher {
     if (!lane.isDue || this.#parts.orgOf(org).suspended) return;
     const wanted = Math.min(TAKEN_AT_ONCE, LIMITS.replaysPerEnvironment - lane.places);
     let taken = 0;
-    while (taken < wanted && this.#places.take(org)) taken += 1;
+    const hasRoom = (this.#bytesByOrg.get(org) ?? 0) < BYTES_PER_ORG;
+    while (hasRoom && taken < wanted && this.#places.take(org)) taken += 1;
     lane.places += taken;
     if (taken > 0) this.#track(lane, this.#read(lane, taken));
     else if (wanted > 0) this.#starved.add(lane);
@@ -95,13 +99,15 @@ export class Dispatcher {
     Object.assign(lane, { isReading: true, isDue: false });
     let unused = places;
     const take = async (task: ReadyTask): Promise<void> => {
-      const replay = await this.#parts.worker.take(lane.placement, task);
-      if (!replay) return;
+      const taken = await this.#parts.worker.take(lane.placement, task);
+      if (!taken) return;
       unused -= 1;
-      this.#track(
-        lane,
-        replay(this.#closing.signal).finally(() => this.#give(lane, 1)),
-      );
+      this.#hold(lane, taken.bytes);
+      const replay = taken.replay(this.#closing.signal).finally(() => {
+        this.#hold(lane, -taken.bytes);
+        this.#give(lane, 1);
+      });
+      this.#track(lane, replay);
     };
     try {
       const tasks = await this.#parts.backend.ready(lane.placement, places);
@@ -116,6 +122,12 @@ export class Dispatcher {
     } finally {
       this.#give(lane, unused);
     }
+  }
+
+  #hold({ placement: { org } }: Lane, bytes: number): void {
+    const held = (this.#bytesByOrg.get(org) ?? 0) + bytes;
+    if (held > 0) this.#bytesByOrg.set(org, held);
+    else this.#bytesByOrg.delete(org);
   }
 
   #give(lane: Lane, places: number): void {

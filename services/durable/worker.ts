@@ -38,6 +38,12 @@ export interface WorkerParts {
   logger: Logger;
 }
 
+/** A task that has been acquired. `bytes` is about what its arguments and finished steps hold until it has run. */
+interface Taken {
+  bytes: number;
+  replay(signal: AbortSignal): Promise<void>;
+}
+
 export class Worker {
   readonly #parts: WorkerParts;
   readonly #replays = new Map<string, Replay>();
@@ -51,10 +57,7 @@ export class Worker {
   }
 
   /** Resolves once the task is no longer ready; with the replay to run, if it has come to that. */
-  async take(
-    placement: Placement,
-    ready: ReadyTask,
-  ): Promise<((signal: AbortSignal) => Promise<void>) | undefined> {
+  async take(placement: Placement, ready: ReadyTask): Promise<Taken | undefined> {
     const { store, backend, versions, pollers } = this.#parts;
     const { promise, version } = ready;
     const { id } = promise;
@@ -92,7 +95,11 @@ export class Worker {
     });
     if (!task) return void endTrial();
     const work = { task, promise, preload: this.#current(preload) };
-    return (signal) => this.#replay(placement, fn, work, signal).finally(endTrial);
+    const bytes = [promise, ...work.preload].reduce(
+      (sum, { param, value }) => sum + (param.data?.length ?? 0) + (value.data?.length ?? 0),
+      0,
+    );
+    return { bytes, replay: (signal) => this.#replay(placement, fn, work, signal).finally(endTrial) };
   }
 
   /** A client's or a function's request. A replay's steps are watched on their way. */

@@ -7,6 +7,7 @@ import { LoamsError } from "../../model/errors.ts";
 import { LIMITS } from "../../model/limits.ts";
 import { Request } from "../../model/resonate.ts";
 import { CpuSplit } from "../../services/durable/cpu-split.ts";
+import { Dispatcher } from "../../services/durable/dispatcher.ts";
 import { Embedded } from "../../services/durable/embedded/embedded.ts";
 import { innerId, outerId } from "../../services/durable/outside/translation.ts";
 import { workerOf } from "../../services/durable/targets.ts";
@@ -190,10 +191,29 @@ test("a run that brings its instance down is rejected, and the run beside it is 
     const ready = await server.ready(placement, ids.length);
     const replays = await Promise.all(ready.map((task) => worker.take(placement, task)));
     together = ready.filter((_, i) => replays[i]).map((task) => task.promise.id);
-    await Promise.all(replays.map((replay) => replay?.(new AbortController().signal)));
+    await Promise.all(replays.map((it) => it?.replay(new AbortController().signal)));
     clock.time += 300_000;
     await server.wake();
   }
   const stateOf = async (id) => (await send("promise.get", { id })).promise.state;
   expect(await Promise.all(ids.map(stateOf))).toEqual(["rejected", "resolved"]);
+});
+
+test("large replays wait for the org's earlier ones, and hold up no other org", async () => {
+  const waiting = { acme: Array(400).fill({}), other: [{}] };
+  const { promise: ended, resolve: end } = Promise.withResolvers();
+  const dispatcher = new Dispatcher({
+    backend: { ready: async ({ org }, limit) => waiting[org].splice(0, limit) },
+    worker: { take: async () => ({ bytes: LIMITS.promiseValueBytes, replay: () => ended }) },
+    ...{ logger, orgOf: () => ({ suspended: false }) },
+  });
+  dispatcher.start();
+  dispatcher.wake(placement);
+  await new Promise(setImmediate);
+  dispatcher.wake({ ...placement, org: "other", project: "stall" });
+  await new Promise(setImmediate);
+  expect([waiting.acme.length, waiting.other.length]).toEqual([250, 0]);
+  end();
+  await expect.poll(() => waiting.acme).toEqual([]);
+  await dispatcher.close();
 });
