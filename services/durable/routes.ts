@@ -68,6 +68,7 @@ export function keyRoutes({
   intake,
 }: Omit<RouteParts, "guard" | "runs"> & { store: Store; intake: Intake }): ServiceRoutes {
   return new Hono<ServicesEnv>().on(["GET", "POST"], [DURABLE_PATHS.protocol, POLL_PATH], async (c, next) => {
+    if (c.req.method !== (c.req.path === DURABLE_PATHS.protocol ? "POST" : "GET")) return next();
     const secret = /^Bearer +(\S+)$/i.exec(c.req.header("authorization") ?? "")?.[1];
     if (!secret?.startsWith(KEY_PREFIXES.durable) || c.req.header("dapr-app-id")) return next();
     const allow = async (): Promise<Client["placement"]> => {

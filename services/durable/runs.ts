@@ -1,5 +1,5 @@
 /** What people and functions do with runs, on either back end. Whoever calls this has checked the right to. */
-import { errorPayload, kindOf, payloadOf, runOf } from "../../model/durable.ts";
+import { errorPayload, kindOf, nameOf, payloadOf, runOf } from "../../model/durable.ts";
 import {
   type NewRun,
   type Run,
@@ -44,6 +44,9 @@ export class Runs {
     const functions = versions.active(placement);
     const fn = exporterOf(functions, name, by);
     if (!fn) {
+      // The run may have begun on a deployment that had the function.
+      const { promise } = await backend.send(placement, { kind: "promise.get", data: { id } });
+      if (promise && nameOf(promise) === name) return promise;
       const names = functions.flatMap(({ revision }) => revision.durable ?? []);
       const cause =
         names.length > 0
@@ -86,7 +89,7 @@ export class Runs {
         "CONFLICT",
         `${JSON.stringify(id)} is already ${SHOWN_STATE[promise.state].replace("_", " ")}`,
       );
-    if (asked === "canceled" && runOf(promise) === id) await this.#cancelSteps(placement, id, value);
+    if (asked === "canceled" && runOf(promise) === id) await this.#cancelSteps(placement, id);
     return promise;
   }
 
@@ -116,16 +119,20 @@ export class Runs {
   }
 
   /** If this is cut short, a task of the run is canceled when it is next ready. */
-  async #cancelSteps(placement: Placement, run: string, value: Payload): Promise<void> {
+  async #cancelSteps(placement: Placement, run: string): Promise<void> {
     const { backend } = this.#parts;
-    const cancel = ({ id }: PromiseRecord): Promise<Answer> =>
-      backend.send(placement, { kind: "promise.settle", data: { id, state: "rejected_canceled", value } });
+    // The run's own reason may be large, and would be charged for each step.
+    const value = errorPayload("Canceled", "The run was canceled");
+    const cancel = async ({ id }: PromiseRecord): Promise<boolean> => {
+      const data = { id, state: "rejected_canceled", value } as const;
+      return (await backend.send(placement, { kind: "promise.settle", data })).promise !== undefined;
+    };
     for (let isMore = true; isMore; ) {
       const pending = (await backend.stepsOf(placement, run, LIMITS.shownSteps)).filter(
         (it) => it.state === "pending",
       );
-      const answers = await Promise.all(pending.map(cancel));
-      isMore = pending.length === LIMITS.shownSteps && answers.every((it) => it.promise);
+      const areSettled = await Promise.all(pending.map(cancel));
+      isMore = pending.length === LIMITS.shownSteps && areSettled.every(Boolean);
     }
   }
 }

@@ -17,7 +17,8 @@ export type RunRow = Tables["runs"];
 type Space = Pick<Placement, "project" | "environment">;
 type Beginning = Pick<PromiseRecord, "id" | "tags" | "param" | "createdAt" | "timeoutAt">;
 
-const StepCpu = z.record(z.string(), z.number());
+/** Read as entries, since an id may be "__proto__". */
+const StepCpu = z.array(z.tuple([z.string(), z.number()]));
 
 /** A replay that is over. */
 export interface ReplayCost {
@@ -28,7 +29,7 @@ export interface ReplayCost {
 }
 
 export function stepCpuOf(run: Pick<RunRow, "step_cpu">): Map<string, number> {
-  return new Map(Object.entries(StepCpu.parse(JSON.parse(run.step_cpu))));
+  return new Map(StepCpu.parse(Object.entries(JSON.parse(run.step_cpu))));
 }
 
 /** Runs and promises are named within a project and an environment. */

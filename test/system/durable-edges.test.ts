@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { request } from "node:http";
 import { beforeAll, expect, test } from "vitest";
-import { durableAt, durableProject, letReach, shown, witness } from "../support/durable.ts";
+import { durableAt, durableProject, letReach, shown, waitsAt, witness } from "../support/durable.ts";
 import { get } from "../support/http.ts";
 import { serveTokens } from "../support/identity.ts";
 import { setSecret } from "../support/secrets.ts";
@@ -54,6 +54,7 @@ test("a revoked key is refused, and its worker is cut off", async () => {
   const body = JSON.stringify({ kind: "promise.get", head, data: { id: "nobody" } });
   const ask = async () => (await get(`${url}/`, { method: "POST", headers, body })).status;
   expect(await ask()).toBe(404);
+  expect((await get(`${url}/`, { headers })).status).toBe(401);
   const [stream] = await once(request(`${url}/poll/laptop/1`, { headers }).end(), "response");
   expect(stream.statusCode).toBe(200);
   const cut = once(stream.resume(), "error");
@@ -96,4 +97,29 @@ test("a function may be exported under two names", async () => {
 
 test("a step that has timed out is not run again by the next replay", async () => {
   expect((await durable.run("stallFor", "stalled", 200)).value).toBe("timed out");
+});
+
+test("the reason for a cancellation is stored with the run alone", async () => {
+  await durable.start("approval", "dropped", 60_000);
+  const { id } = await waitsAt(server, "shop", "dropped", "promise");
+  await durable.cancel("dropped", "x".repeat(100_000));
+  expect((await durable.get("dropped")).value.message).toHaveLength(100_000);
+  expect((await durable.get(id)).value).toEqual({ name: "Canceled", message: "The run was canceled" });
+});
+
+test("a run's CPU is shown whatever its id", async () => {
+  await durable.run("sized", "__proto__", 1);
+  await expect.poll(() => shown(server, "shop", "__proto__")).toMatchObject({ replays: 1 });
+  const { steps, cpu_usec } = await shown(server, "shop", "__proto__");
+  expect(steps[0].cpu_usec).toBe(cpu_usec);
+});
+
+test("starting an id again gives its run, though a deploy has removed the function", async () => {
+  const deploy = (name) =>
+    server.deploy(durableProject("moved", seen, { source: `export const ${name} = () => 1;` }));
+  const moved = durableAt((await deploy("old")).app);
+  await moved.run("old", "once");
+  await deploy("renamed");
+  expect(await moved.start("old", "once")).toEqual({ state: "resolved", value: 1 });
+  await expect(moved.start("old", "twice")).rejects.toMatchObject({ code: "NOT_FOUND" });
 });

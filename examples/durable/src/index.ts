@@ -31,6 +31,7 @@ app.post("/tickets/:id/:verdict{approve|decline}", async (c) => {
 
 app.onError((error, c) => {
   const { code } = Object(error);
+  if (code === "VALIDATION_ERROR") return c.text(`${error.message}\n`, 400);
   if (code === "NOT_FOUND") return c.text(`${error.message}\n`, 404);
   if (code === "CONFLICT") return c.text(`${error.message}\n`, 409);
   throw error;
