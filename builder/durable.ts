@@ -1,6 +1,7 @@
 /** Joins a function's `durable` module to its entry, in one bundle, so that the two share their state and one SDK. */
 import { relative, resolve } from "node:path";
 import { LoamsError } from "../model/errors.ts";
+import { LIMITS } from "../model/limits.ts";
 import { DURABLE_EXPORT } from "../model/replay-protocol.ts";
 import { bundle } from "./bundle.ts";
 
@@ -20,6 +21,10 @@ export function entryWith(root: string, durable: string, entry: string | undefin
 
 export async function exportsOf(root: string, durable: string): Promise<string[]> {
   const names = (await bundle(root, durable, "workerd")).exports.filter((name) => name !== "default");
+  if (names.length > LIMITS.durableExports || names.some((name) => name.length > LIMITS.durableNameLength)) {
+    const limits = `${LIMITS.durableExports} exports, with names of up to ${LIMITS.durableNameLength} characters`;
+    throw new LoamsError("VALIDATION_ERROR", `${durable} may have ${limits}`);
+  }
   if (names.length > 0) return names.sort();
   throw new LoamsError(
     "VALIDATION_ERROR",

@@ -91,6 +91,9 @@ export const LIMITS = {
   pollers: 10_000,
   unreadMessageBytes: 256 * MIB,
   replaysPerEnvironment: 500,
+  /** Once an org's replays hold this much, its other tasks stay in the back end. */
+  replayBytes: 128 * MIB,
+  durableNameLength: 128,
   sandboxTokenLength: 4 * KIB,
   sandboxTokenMs: 3_600_000,
   /** To the services listener, that have shown no credential yet. */

@@ -79,7 +79,11 @@ export const Settings = table({
   /** Whether calls from functions, and events, come through Dapr's gRPC `AppCallback`. */
   app_callback: z.literal(true).optional(),
   /** The names that its `durable` module exports. */
-  durable: z.array(z.string().min(1).max(128)).min(1).max(LIMITS.durableExports).optional(),
+  durable: z
+    .array(z.string().min(1).max(LIMITS.durableNameLength))
+    .min(1)
+    .max(LIMITS.durableExports)
+    .optional(),
   ...GRANT_FIELDS,
 });
 export type Settings = z.infer<typeof Settings>;

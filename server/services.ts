@@ -120,6 +120,7 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     outside: outsideResonate(parts.config),
     onCreated: (placement, promise) => metrics.addPromise(placement, promise),
     redact: (placement, text) => secrets.redact(placement, text),
+    recall: (placement) => secrets.recall(placement),
     vouchFor: (revision) => identity.roster.ready([revision]),
   });
   started.defer(durable.close);

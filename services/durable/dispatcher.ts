@@ -1,7 +1,7 @@
 /** Takes ready tasks from the back end as fast as there is room for their replays, and no faster. */
 import { setMaxListeners } from "node:events";
 import { FairShare } from "../../model/fair-share.ts";
-import { LIMITS, MIB } from "../../model/limits.ts";
+import { LIMITS } from "../../model/limits.ts";
 import type { Logger } from "../../model/log.ts";
 import type { Org } from "../../model/org.ts";
 import type { Placement } from "../../model/revision.ts";
@@ -10,8 +10,6 @@ import type { Backend, ReadyTask } from "./backend.ts";
 import type { Worker } from "./worker.ts";
 
 const TAKEN_AT_ONCE = 50;
-/** Once an org's replays hold this much, its other tasks stay in the back end. */
-const BYTES_PER_ORG = 128 * MIB;
 const AFTER_FAILURE_MS = 5000;
 
 interface DispatcherParts {
@@ -88,7 +86,7 @@ export class Dispatcher {
     if (!lane.isDue || this.#parts.orgOf(org).suspended) return;
     const wanted = Math.min(TAKEN_AT_ONCE, LIMITS.replaysPerEnvironment - lane.places);
     let taken = 0;
-    const hasRoom = (this.#bytesByOrg.get(org) ?? 0) < BYTES_PER_ORG;
+    const hasRoom = (this.#bytesByOrg.get(org) ?? 0) < LIMITS.replayBytes;
     while (hasRoom && taken < wanted && this.#places.take(org)) taken += 1;
     lane.places += taken;
     if (taken > 0) this.#track(lane, this.#read(lane, taken));

@@ -28,6 +28,8 @@ interface RunsParts {
   backend: Backend;
   versions: Versions;
   redact(placement: Placement, text: string): string;
+  /** A run is older than what this server has seen, so `redact` must first be told of the stored secrets. */
+  recall(placement: Placement): Promise<void>;
   clock: Clock;
 }
 
@@ -106,9 +108,10 @@ export class Runs {
 
   /** The id may be that of any of its steps. */
   async show(placement: Placement, id: string): Promise<WholeRun> {
-    const { store, backend, clock, redact } = this.#parts;
+    const { store, backend, clock, redact, recall } = this.#parts;
     const run = await store.runs.find(placement, runOf(await this.get(placement, id)));
     if (!run) throw noSuch("run", id);
+    await recall(placement);
     const found = await backend.stepsOf(placement, run.id, LIMITS.shownSteps + 1);
     const [cpu, now] = [stepCpuOf(run), clock.now()];
     const steps = found

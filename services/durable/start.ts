@@ -21,6 +21,7 @@ interface DurableParts {
   outside: OutsideSettings | undefined;
   onCreated: BackendEvents["onCreated"];
   redact(placement: Placement, text: string): string;
+  recall(placement: Placement): Promise<void>;
   vouchFor: WorkerParts["vouchFor"];
   log(source: LogSource, entry: LogEntry): void;
   clock: Clock;

@@ -5,6 +5,7 @@ import { beforeAll, expect, test } from "vitest";
 import { durableAt, durableProject, letReach, shown, waitsAt, witness } from "../support/durable.ts";
 import { get } from "../support/http.ts";
 import { serveTokens } from "../support/identity.ts";
+import { serve } from "../support/loams.ts";
 import { setSecret } from "../support/secrets.ts";
 
 const SECRET = "sk-not-to-be-shown";
@@ -122,4 +123,10 @@ test("starting an id again gives its run, though a deploy has removed the functi
   await deploy("renamed");
   expect(await moved.start("old", "once")).toEqual({ state: "resolved", value: 1 });
   await expect(moved.start("old", "twice")).rejects.toMatchObject({ code: "NOT_FOUND" });
+});
+
+test("`show` still hides a secret after a restart", async () => {
+  await server.stop();
+  const restarted = await serve({ data: server.data });
+  expect((await shown(restarted, "shop", "told")).steps[0].value).toBe("the key is [redacted]");
 });
