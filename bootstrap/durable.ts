@@ -3,8 +3,7 @@ import type * as sdk from "@resonatehq/sdk";
 import type { Core as AsyncCore } from "@resonatehq/sdk/async";
 import { CPU_HEADER, DURABLE_PATHS, type Replay, type ReplayResult } from "../model/replay-protocol.ts";
 import { log } from "./console.ts";
-import { type Ask, ServiceError } from "./env/ask.ts";
-import { askOf } from "./env/services.ts";
+import { type Ask, askOf, ServiceError } from "./env/ask.ts";
 
 /** On a call that a generator made. Unlike the async engine, that one retries a single step by default. */
 const CALLER_TAG = "loams:generator";

@@ -1,6 +1,7 @@
 import { TRIGGER_HEADER } from "../model/headers.ts";
 import { FAILED_HEADER, WAIT_UNTIL_KEY } from "../model/instance-protocol.ts";
 import { DURABLE_EXPORT, DURABLE_TRIGGER } from "../model/replay-protocol.ts";
+import { CRON_TRIGGER, type ScheduledRequest, TICKED_HEADER } from "../model/typed/protocol.ts";
 import { log } from "./console.ts";
 import { type DurableModule, replayerOf } from "./durable.ts";
 import { withEncodedBody } from "./encoding.ts";
@@ -14,6 +15,12 @@ export interface Handler {
   fetch(request: Request, env: unknown, context: ExecutionContext): unknown;
 }
 
+interface Scheduled {
+  scheduled(controller: object, env: unknown, context: ExecutionContext): unknown;
+}
+
+const NO_ROUTES: Handler = { fetch: () => new Response(null, { status: 404 }) };
+
 export interface FunctionModule {
   default?: unknown;
   [DURABLE_EXPORT]?: DurableModule;
@@ -22,7 +29,10 @@ export interface FunctionModule {
 /** The handler in a function's module. Throws, and so fails the deploy, if there is none. */
 export function handlerOf(module: FunctionModule, cpuUsec?: () => number): Handler {
   const { default: handler, [DURABLE_EXPORT]: durable } = module;
-  if (isHandler(handler)) return durable ? withReplays(handler, replayerOf(durable, cpuUsec)) : handler;
+  const fetcher = isScheduled(handler)
+    ? withTicks(isHandler(handler) ? handler : NO_ROUTES, handler)
+    : handler;
+  if (isHandler(fetcher)) return durable ? withReplays(fetcher, replayerOf(durable, cpuUsec)) : fetcher;
   throw new Error(
     "The entry's default export has no fetch method. Export a Hono app, or { fetch(request) {…} }",
   );
@@ -35,6 +45,24 @@ function withReplays(handler: Handler, replay: ReturnType<typeof replayerOf>): H
         ? replay(request, env).then((result) => Response.json(result))
         : handler.fetch(request, env, context),
   };
+}
+
+function withTicks(handler: Handler, ticker: Scheduled): Handler {
+  async function tick(request: Request, env: unknown, context: ExecutionContext): Promise<Response> {
+    const { cron, scheduledTime }: ScheduledRequest = JSON.parse(await request.text());
+    await ticker.scheduled({ type: "scheduled", cron, scheduledTime, noRetry() {} }, env, context);
+    return Response.json(null, { headers: { [TICKED_HEADER]: "1" } });
+  }
+  return {
+    fetch: (request, env, context) =>
+      request.headers.get(TRIGGER_HEADER) === CRON_TRIGGER
+        ? tick(request, env, context)
+        : handler.fetch(request, env, context),
+  };
+}
+
+function isScheduled(value: unknown): value is Scheduled {
+  return typeof Reflect.get(Object(value), "scheduled") === "function";
 }
 
 function isHandler(value: unknown): value is Handler {

@@ -19,7 +19,8 @@ const NO_ENTRY: Entry = {
 };
 
 export const buildApp: Builder = async (
-  root,
+  { root },
+  _name,
   { entry: entryPath, command, image, protocol: spoken = "http1", dir = "." },
 ) => {
   const protocol = spoken === "dapr-grpc" ? "h2c" : spoken;

@@ -1,9 +1,9 @@
+import { resolve } from "node:path";
 import { sha256 } from "../model/digest.ts";
 import { LoamsError, messageOf, systemCodeOf } from "../model/errors.ts";
 import { LIMITS } from "../model/limits.ts";
-import { type FunctionManifest, MANIFEST_FILE, settingsOf } from "../model/manifest.ts";
+import { type FunctionManifest, MANIFEST_FILE, type Style, settingsOf } from "../model/manifest.ts";
 import { parseAs } from "../model/problems.ts";
-import type { Contract } from "../model/settings.ts";
 import { type FunctionSnapshot, Snapshot } from "../model/snapshot.ts";
 import { buildApp } from "./app.ts";
 import { buildFetch } from "./fetch.ts";
@@ -11,10 +11,11 @@ import type { Builder, FunctionBuild } from "./function-build.ts";
 import type { Project } from "./project.ts";
 import { buildSite } from "./site.ts";
 
-const BUILDERS: Record<Contract, Builder> = {
+const BUILDERS: Record<Style, Builder> = {
   fetch: buildFetch,
   "http-port": buildApp,
   static: buildSite,
+  typed: async (...given) => (await import("./typed/typed.ts")).buildTyped(...given),
 };
 
 /** The runners on which a `fetch` function runs in Node. */
@@ -39,9 +40,11 @@ export class BuildError extends LoamsError {
 
 /** Builds every function, even after one has failed, so that all errors show at once. */
 export async function buildProject(
-  { root, manifest }: Project,
+  project: Project,
   onStart: (fn: string) => void = () => {},
 ): Promise<Build> {
+  const { root, manifest } = project;
+  const collections = manifest.collections && (await import("./typed/collections.ts")).collectionsOf(project);
   const functions: FunctionSnapshot[] = [];
   const artifacts = new Map<string, Uint8Array>();
   const bySource = new Map<string, FunctionBuild>();
@@ -59,18 +62,24 @@ export async function buildProject(
       fn.protocol,
       fn.dir,
       fn.spa,
+      contract === "typed" && name,
     ]);
-    const built = bySource.get(source) ?? (await buildFunction(root, name, fn));
+    const built = bySource.get(source) ?? (await buildFunction(project, name, fn));
     bySource.set(source, built);
-    if (!built.bytes) {
+    const isTicked = Object.values(manifest.schedules ?? {}).some((it) => it.function === name);
+    const lacksMethod = isTicked && contract === "fetch" && built.mayBeScheduled === false;
+    if (lacksMethod)
+      built.log.push(`${name}: error: it has a schedule, but its default export has no scheduled()`);
+    if (!built.bytes || lacksMethod) {
       failed.push(name);
       continue;
     }
     const version = sha256(built.bytes);
     artifacts.set(version, built.bytes);
-    const durable = built.durable && { durable: built.durable };
-    const development = { ...settingsOf(manifest, name, "development"), ...durable };
-    const production = { ...settingsOf(manifest, name, "production"), ...durable };
+    const { durable, calls, typed } = built;
+    const found = { ...(durable && { durable }), ...(calls && { calls }) };
+    const development = { ...settingsOf(manifest, name, "development"), ...found };
+    const production = { ...settingsOf(manifest, name, "production"), ...found };
     const named = [development, production].flatMap(({ runner, burst }) => [runner, burst]);
     for (const [runner, title] of Object.entries(ON_NODE)) {
       if (!named.includes(runner) || !built.lacking?.length) continue;
@@ -81,8 +90,9 @@ export async function buildProject(
     functions.push({
       name,
       version,
-      contract,
-      public: isPublic,
+      contract: contract === "typed" ? "fetch" : contract,
+      public: isPublic && !typed,
+      ...(typed && { typed }),
       hosts,
       ...(subscriptions && { subscriptions }),
       environments: { development, production },
@@ -96,19 +106,36 @@ export async function buildProject(
     .join("\n")
     .slice(0, LIMITS.buildLogLength);
   if (failed.length > 0) throw new BuildError(log);
-  const snapshot = parseAs(Snapshot, { format: 1, project: manifest.project, functions }, MANIFEST_FILE);
-  return { snapshot, artifacts, log, inputs: new Set(builds.flatMap((it) => [...it.inputs])) };
+  const { endpoints, schedules, queries } = manifest;
+  const whole = {
+    format: 1,
+    project: manifest.project,
+    functions,
+    collections,
+    endpoints,
+    schedules,
+    queries,
+  };
+  const inputs = [
+    ...builds.flatMap((it) => [...it.inputs]),
+    ...Object.values(manifest.collections ?? {}).map(({ schema }) => resolve(root, schema)),
+  ];
+  try {
+    return { snapshot: parseAs(Snapshot, whole, MANIFEST_FILE), artifacts, log, inputs: new Set(inputs) };
+  } catch (error) {
+    throw new BuildError(messageOf(error));
+  }
 }
 
 /** An error in the sources is a line of the log, so that the other functions are still built. */
-async function buildFunction(root: string, name: string, fn: FunctionManifest): Promise<FunctionBuild> {
+async function buildFunction(project: Project, name: string, fn: FunctionManifest): Promise<FunctionBuild> {
   try {
-    return await BUILDERS[fn.contract](root, fn);
+    return await BUILDERS[fn.contract](project, name, fn);
   } catch (error) {
     if (!(error instanceof LoamsError) && systemCodeOf(error) === undefined) throw error;
     return {
       bytes: undefined,
-      log: [`${name}: error: ${messageOf(error).replaceAll(`${root}/`, "")}`],
+      log: [`${name}: error: ${messageOf(error).replaceAll(`${project.root}/`, "")}`],
       inputs: new Set(),
     };
   }

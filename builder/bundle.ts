@@ -1,8 +1,16 @@
-import { resolve } from "node:path";
+import { relative, resolve } from "node:path";
 import { type BuildOptions, build, type Message } from "esbuild";
 import { BUNDLE, type Engine } from "../model/artifact.ts";
 import { MANIFEST_FILE } from "../model/manifest.ts";
-import { engineModules, lendPackages, pureResonate, refuseAddons, wasmModules } from "./plugins.ts";
+import {
+  engineModules,
+  lendPackages,
+  ownModules,
+  pureResonate,
+  refuseAddons,
+  SDK,
+  wasmModules,
+} from "./plugins.ts";
 
 const DYNAMIC_REQUIRE = "unsupported-require-call";
 
@@ -10,6 +18,9 @@ const BY_ENGINE: Record<Engine, BuildOptions> = {
   workerd: { platform: "browser", conditions: ["workerd", "worker"] },
   node: { platform: "node" },
 };
+
+/** A file, or generated source with the modules that it imports as `loams:NAME`. */
+export type Entry = string | { source: string; modules?: ReadonlyMap<string, string> };
 
 export interface Bundle {
   files: Map<string, Uint8Array>;
@@ -20,14 +31,17 @@ export interface Bundle {
   exports: string[];
   /** The packages of which it uses the server's copy, for want of one in the project. */
   borrowed: Set<string>;
+  /** Whether it imports more than types from the SDK, and so may have schemas in its code. */
+  usesTyped: boolean;
+}
+
+/** How generated source imports a file of the project. */
+export function specifierOf(root: string, path: string): string {
+  return JSON.stringify(`./${relative(root, resolve(root, path))}`);
 }
 
 /** Bundles a function for one engine. The bytes depend on the sources alone, not on where or when they are built. */
-export async function bundle(
-  root: string,
-  entry: string | { source: string },
-  engine: Engine,
-): Promise<Bundle> {
+export async function bundle(root: string, entry: Entry, engine: Engine): Promise<Bundle> {
   const result: Bundle = {
     files: new Map(),
     inputs: new Set(),
@@ -35,6 +49,7 @@ export async function bundle(
     warnings: [],
     exports: [],
     borrowed: new Set(),
+    usesTyped: false,
   };
   try {
     const { outputFiles, metafile, warnings } = await build({
@@ -63,6 +78,7 @@ export async function bundle(
         engineModules(engine),
         wasmModules(engine, result.files, result.inputs),
         refuseAddons(root),
+        ownModules(typeof entry === "string" ? undefined : entry.modules),
         lendPackages(result.borrowed),
         pureResonate(),
       ],
@@ -72,6 +88,9 @@ export async function bundle(
       if (path.endsWith(".mjs.map")) result.files.set(`${BUNDLE[engine]}.map`, portableMap(text));
     }
     for (const input of Object.keys(metafile.inputs)) result.inputs.add(resolve(root, input));
+    result.usesTyped = Object.values(metafile.inputs).some(({ imports }) =>
+      imports.some(({ original }) => original === SDK),
+    );
     result.exports = Object.values(metafile.outputs).flatMap((output) => output.exports);
     for (const warning of warnings) sort(warning, result);
   } catch (error) {

@@ -1,18 +1,16 @@
 /** Joins a function's `durable` module to its entry, in one bundle, so that the two share their state and one SDK. */
-import { relative, resolve } from "node:path";
 import { LoamsError } from "../model/errors.ts";
 import { LIMITS } from "../model/limits.ts";
 import { DURABLE_EXPORT } from "../model/replay-protocol.ts";
-import { bundle } from "./bundle.ts";
+import { bundle, specifierOf } from "./bundle.ts";
 
 const NO_ROUTES = "export default { fetch: () => new Response(null, { status: 404 }) };";
 
 /** The source of the bundle's entry. It makes the `DurableModule` that the bootstrap reads. */
 export function entryWith(root: string, durable: string, entry: string | undefined): string {
-  const specifier = (path: string): string => JSON.stringify(`./${relative(root, resolve(root, path))}`);
   return [
-    entry === undefined ? NO_ROUTES : `export { default } from ${specifier(entry)};`,
-    `import * as functions from ${specifier(durable)};`,
+    entry === undefined ? NO_ROUTES : `export { default } from ${specifierOf(root, entry)};`,
+    `import * as functions from ${specifierOf(root, durable)};`,
     'import { Codec, Core, OptionsBuilder, Registry } from "@resonatehq/sdk";',
     'import { Core as AsyncCore } from "@resonatehq/sdk/async";',
     `export const ${DURABLE_EXPORT} = { functions, Codec, Core, OptionsBuilder, Registry, AsyncCore };`,

@@ -1,18 +1,22 @@
 import { BUNDLE, indexWith, packArtifact } from "../model/artifact.ts";
-import { bundle } from "./bundle.ts";
+import { type Bundle, bundle, type Entry } from "./bundle.ts";
 import { entryWith, exportsOf } from "./durable.ts";
-import { type Builder, describe, placeOf } from "./function-build.ts";
+import { type Builder, describe, type FunctionBuild, placeOf } from "./function-build.ts";
 
 const WORKERD_ONLY =
   /(?<=new )(?:HTMLRewriter|WebSocketPair|EventSource)\b|(?<![\w.])caches(?=\.(?:default|open))/g;
 
-export const buildFetch: Builder = async (root, fn) => {
-  const entry =
-    fn.durable === undefined ? (fn.entry ?? "") : { source: entryWith(root, fn.durable, fn.entry) };
+export const buildFetch: Builder = async ({ root }, _name, { entry, durable }) => {
+  if (durable === undefined) return buildEntry(root, entry ?? "");
+  const built = await buildEntry(root, { source: entryWith(root, durable, entry) });
+  return built.bytes ? { ...built, durable: await exportsOf(root, durable) } : built;
+};
+
+export async function buildEntry(root: string, entry: Entry): Promise<FunctionBuild & { workerd: Bundle }> {
   const [workerd, node] = await Promise.all([bundle(root, entry, "workerd"), bundle(root, entry, "node")]);
   const { inputs } = workerd;
   if (workerd.errors.length > 0)
-    return { bytes: undefined, log: workerd.errors.map((it) => describe("error", it)), inputs };
+    return { bytes: undefined, log: workerd.errors.map((it) => describe("error", it)), inputs, workerd };
 
   const log = workerd.warnings.map((it) => describe("warning", it));
   for (const name of [...workerd.borrowed].sort())
@@ -27,6 +31,7 @@ export const buildFetch: Builder = async (root, fn) => {
     log,
     lacking: [...new Set(new TextDecoder().decode(files.get(BUNDLE.node)).match(WORKERD_ONLY))],
     inputs,
-    durable: fn.durable === undefined ? undefined : await exportsOf(root, fn.durable),
+    workerd,
+    mayBeScheduled: /\bscheduled\b/.test(new TextDecoder().decode(files.get(BUNDLE.workerd))),
   };
-};
+}

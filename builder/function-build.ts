@@ -1,5 +1,7 @@
 import type { Message } from "esbuild";
 import type { FunctionManifest } from "../model/manifest.ts";
+import type { Signature } from "../model/typed/signature.ts";
+import type { Project } from "./project.ts";
 
 const SOURCE_LINE_LENGTH = 160;
 
@@ -13,10 +15,15 @@ export interface FunctionBuild {
   lacking?: string[];
   /** The names that its `durable` module exports. */
   durable?: string[] | undefined;
+  /** Of a typed function, and the functions that it calls. */
+  typed?: Signature;
+  calls?: string[];
+  /** Whether its code names a `scheduled` method. */
+  mayBeScheduled?: boolean;
 }
 
 /** Builds the functions of one contract. It may throw a `LoamsError` in place of a log with one error. */
-export type Builder = (root: string, fn: FunctionManifest) => Promise<FunctionBuild>;
+export type Builder = (project: Project, name: string, fn: FunctionManifest) => Promise<FunctionBuild>;
 
 export function placeOf({ location }: Message): string {
   return location ? `${location.file}:${location.line}:${location.column + 1}: ` : "";

@@ -6,6 +6,7 @@ import type { Plugin, PluginBuild, ResolveResult } from "esbuild";
 import type { Engine } from "../model/artifact.ts";
 import { sha256 } from "../model/digest.ts";
 import { WAIT_UNTIL_KEY } from "../model/instance-protocol.ts";
+import { ADAPTER_PARTS } from "../model/typed/protocol.ts";
 
 /** Marks a resolution that a plugin started, so that it does not catch it again. */
 const NESTED = Symbol("nested");
@@ -91,9 +92,35 @@ export function refuseAddons(root: string): Plugin {
   };
 }
 
+export const SDK = "loams-functions/sdk";
+
+/** The parts of a typed function's adapter, generated modules, and the SDK if the project has not installed it. */
+export function ownModules(generated: ReadonlyMap<string, string> = new Map()): Plugin {
+  return {
+    name: "own-modules",
+    setup(build) {
+      build.onResolve({ filter: /^loams:/ }, ({ path }) => {
+        const name = path.slice("loams:".length);
+        const isKnown = generated.has(name) || ADAPTER_PARTS.some((part) => part === name);
+        return isKnown ? { path: name, namespace: "loams" } : undefined;
+      });
+      build.onResolve({ filter: /^loams-functions\/sdk$/ }, async ({ resolveDir, pluginData }) => {
+        if (pluginData === NESTED) return undefined;
+        const isInstalled = (await resolveAsUsual(build, SDK, resolveDir)).errors.length === 0;
+        return isInstalled ? undefined : { path: "sdk", namespace: "loams" };
+      });
+      build.onLoad({ filter: /./, namespace: "loams" }, async ({ path }) => ({
+        contents:
+          generated.get(path) ??
+          (await readFile(new URL(import.meta.resolve(`#package/dist/bootstrap/typed/${path}.mjs`)))),
+      }));
+    },
+  };
+}
+
 /** Lets a new project run before its first `npm install`. */
 export function lendPackages(borrowed: Set<string>): Plugin {
-  const filter = /^(hono|@resonatehq\/sdk)(?:\/|$)/;
+  const filter = /^(hono|zod|@resonatehq\/sdk)(?:\/|$)/;
   return {
     name: "lend-packages",
     setup(build) {

@@ -30,6 +30,7 @@ export function loadProject(folder: string): Project {
     const found = statOf(resolve(root, path));
     if (key === "dir") return found?.isDirectory() ? undefined : `there is no folder ${JSON.stringify(path)}`;
     if (!found?.isFile()) return `there is no file ${JSON.stringify(path)}`;
+    if (key === "input" || key === "output") return undefined;
     // Express's own generator starts an app from `bin/www`.
     return /\.[cm]?[jt]sx?$|(?:^|\/)[^./]+$/.test(path)
       ? undefined

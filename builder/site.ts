@@ -17,7 +17,7 @@ import { compress, isCompressible } from "./compress.ts";
 import type { Builder } from "./function-build.ts";
 import { siteFiles } from "./site-files.ts";
 
-export const buildSite: Builder = async (root, { dir = "", spa }) => {
+export const buildSite: Builder = async ({ root }, _name, { dir = "", spa }) => {
   const sources = siteFiles(root, dir);
   if (spa && !sources.has(INDEX_PAGE))
     throw new LoamsError("VALIDATION_ERROR", `spa = true needs an ${INDEX_PAGE} in ${JSON.stringify(dir)}`);

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { LoamsError } from "../model/errors.ts";
 import { LIMITS, MIB } from "../model/limits.ts";
 import { flawOf } from "../model/secrets.ts";
-import type { Snapshot } from "../model/snapshot.ts";
+import { type Snapshot, serverSecretsOf } from "../model/snapshot.ts";
 import { textOf } from "./secret-input.ts";
 
 const FILES = [".dev.vars", ".env"] as const;
@@ -24,8 +24,14 @@ export interface DevSecrets {
   missing: string[];
 }
 
-export function devSecrets(root: string, { functions }: Pick<Snapshot, "functions">): DevSecrets {
-  const declared = new Set(functions.flatMap((fn) => fn.environments.development.secrets ?? []));
+export function devSecrets(
+  root: string,
+  { functions, endpoints = {}, queries = {} }: Pick<Snapshot, "functions" | "endpoints" | "queries">,
+): DevSecrets {
+  const declared = new Set([
+    ...functions.flatMap((fn) => fn.environments.development.secrets ?? []),
+    ...serverSecretsOf(Object.values(endpoints), Object.values(queries)),
+  ]);
   // Python's virtual environments are often a folder named .env.
   const file = FILES.find((name) => statSync(join(root, name), { throwIfNoEntry: false })?.isFile());
   const found = new Map(file && declared.size > 0 ? entriesOf(root, file) : []);

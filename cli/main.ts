@@ -2,27 +2,14 @@
 import { Command, Option } from "commander";
 
 import { VERSION } from "../server/version.ts";
+import { environment, inOrg, onProject, reporting } from "./flags.ts";
 import { describe, progress } from "./terminal.ts";
+import { addTypedCommands } from "./typed-commands.ts";
 
 const program = new Command("loams")
   .description("A serverless runtime that measures CPU time, not waiting time")
   .version(VERSION)
   .showHelpAfterError("(add --help for usage)");
-
-function reporting(parent: Command, usage: string, description: string): Command {
-  return parent.command(usage).description(description).option("--json", "print the result as JSON");
-}
-
-function inOrg(parent: Command, usage: string, description: string): Command {
-  return reporting(parent, usage, description).option(
-    "--org <org>",
-    "the org to act in (default: the token's own)",
-  );
-}
-
-function onProject(usage: string, description: string, parent = program): Command {
-  return inOrg(parent, usage, description).option("--project <project>", "(default: the one in this folder)");
-}
 
 function onData(command: Command): Command {
   return command
@@ -57,7 +44,7 @@ function withPolicy(command: Command): Command {
     .option("--rate <calls>", "calls a second")
     .option("--memory-mb <mb>", "the highest memory_mb that a function may ask for")
     .option("--storage-mb <mb>", "the size of all its artifacts")
-    .option("--data-mb <mb>", "the size of all that its functions store: KV, buckets, state and events")
+    .option("--data-mb <mb>", "the size of all that its functions store")
     .option(
       "--egress <rules>",
       'where functions may connect, with commas: "*" is any public host, "" is none',
@@ -66,9 +53,6 @@ function withPolicy(command: Command): Command {
     .option("--burst-concurrency <calls>", "calls at once on burst runners")
     .option("--burst-gb-seconds <amount>", "what its burst calls may use in a day");
 }
-
-const environment = (description: string): Option =>
-  new Option("--env <environment>", description).choices(["development", "production"]);
 
 const deployments = () => import("./commands/deployments.ts");
 const components = () => import("./commands/components.ts");
@@ -83,7 +67,11 @@ const login = () => import("./commands/login.ts");
 const backups = () => import("./commands/backup.ts");
 
 reporting(program, "init [dir]", "make a working project")
-  .option("--template <name>", "agent, hello, events, burst, site, express or django", "agent")
+  .option(
+    "--template <name>",
+    "agent, hello, support, events, durable, burst, site, express or django",
+    "agent",
+  )
   .action(async (dir, options) => (await import("./commands/init.ts")).init(dir, options));
 listening("dev [dir]", "serve a project, rebuild it on save, and show each call's wall and CPU time").action(
   async (dir, options) => (await import("./commands/dev.ts")).dev(dir, options),
@@ -98,45 +86,47 @@ listening("serve", "run the server")
 inOrg(program, "deploy [dir]", "build, upload and activate in development")
   .option("--force", "upload even the artifacts that the server has")
   .action(async (dir, options) => (await import("./commands/deploy.ts")).deploy(dir, options));
-onProject("release", "point production at development's deployment").action(async (options) =>
+onProject(program, "release", "point production at development's deployment").action(async (options) =>
   (await deployments()).release(options),
 );
-onProject("rollback", "go back to an earlier deployment")
+onProject(program, "rollback", "go back to an earlier deployment")
   .addOption(environment("the environment").default("production"))
   .option("--to <id>", "the deployment (default: the previous one)")
   .action(async (options) => (await deployments()).rollback(options));
-onProject("deployments [id]", "list a project's deployments, or show one with its build log").action(
+onProject(program, "deployments [id]", "list a project's deployments, or show one with its build log").action(
   async (id, options) => (await deployments()).show(id, options),
 );
 inOrg(program, "projects", "list projects").action(async (options) =>
   (await deployments()).projects(options),
 );
-onProject("delete", "delete a project with its deployments, logs, secrets and stored data")
+onProject(program, "delete", "delete a project with its deployments, logs, secrets and stored data")
   .option("-y, --yes", "do not ask, even on a terminal")
   .action(async (options) => (await deployments()).remove(options));
-onProject("logs", "show what functions have logged")
+onProject(program, "logs", "show what functions have logged")
   .option("-f, --follow", "keep showing new lines; with --json, one document a line")
   .addOption(environment("only this environment"))
   .option("--function <name>", "only this function")
   .option("--invocation <id>", "only this call, by its x-loams-invocation-id")
   .option("-n, --limit <lines>", "how many of the newest lines", "1000")
   .action(async (options) => (await import("./commands/logs.ts")).logs(options));
-onProject("top", "show calls, CPU time, memory and burst by function").action(async (options) =>
+onProject(program, "top", "show calls, CPU time, memory and burst by function").action(async (options) =>
   (await import("./commands/top.ts")).top(options),
 );
+
+addTypedCommands(program);
 
 const event = program
   .command("events")
   .description("publish events, and look after backlogs and dead letters");
 const onEvents = (usage: string, description: string): Command =>
-  onProject(usage, description, event)
+  onProject(event, usage, description)
     .addOption(environment("only this environment"))
     .option("--function <name>", "only this function")
     .option("--topic <topic>", "only this topic");
 onEvents("subscriptions", "list subscriptions with their backlogs").action(async (options) =>
   (await events()).list(options),
 );
-onProject("publish <topic> [data]", 'publish an event; data of "-" is read from stdin', event)
+onProject(event, "publish <topic> [data]", 'publish an event; data of "-" is read from stdin')
   .addOption(environment("the environment").default("development"))
   .option("--content-type <type>", "the data's type", "application/json")
   .option("--id <id>", "(default: a random one)")
@@ -158,14 +148,14 @@ onEvents("delete [id]", "delete a dead letter")
 /** Returns the command that creates one. */
 function keyCommands(parent: Command, purpose: "publish" | "durable", description: string): Command {
   const key = parent.command("key").description(description);
-  const create = onProject("create", "create a key, which is shown once", key)
+  const create = onProject(key, "create", "create a key, which is shown once")
     .addOption(environment("the environment").default("development"))
     .option("--label <text>", "what it is for")
     .action(async (options) => (await projectKeys()).create(purpose, options));
-  onProject("list", "list a project's keys", key).action(async (options) =>
+  onProject(key, "list", "list a project's keys").action(async (options) =>
     (await projectKeys()).list(purpose, options),
   );
-  onProject("revoke <id>", "revoke a key", key).action(async (id, options) =>
+  onProject(key, "revoke <id>", "revoke a key").action(async (id, options) =>
     (await projectKeys()).revoke(purpose, id, options),
   );
   return create;
@@ -177,7 +167,7 @@ keyCommands(event, "publish", "manage keys that post events from outside").optio
 
 const run = program.command("durable").description("look after the runs of durable functions");
 const onRuns = (usage: string, description: string): Command =>
-  onProject(usage, description, run).addOption(environment("the environment").default("development"));
+  onProject(run, usage, description).addOption(environment("the environment").default("development"));
 onRuns("list", "list runs, newest first")
   .addOption(
     new Option("--state <state>", "only these").choices([
@@ -211,15 +201,15 @@ onRuns("cancel <id>", "cancel a run with all that it waits for, or one of its pr
 keyCommands(run, "durable", "manage keys for Resonate's own clients and workers");
 
 const secret = program.command("secret").description("manage secrets and their stores");
-onProject("set <name>", "set a secret to what is on stdin, or link it to a key in a store", secret)
+onProject(secret, "set <name>", "set a secret to what is on stdin, or link it to a key in a store")
   .addOption(environment("the environment").default("development"))
   .option("--store <store>", "aws, or a store that the org has added (default: the built-in one)")
   .option("--key <key>", "link to what the store has under this key, and read no value")
   .action(async (name, options) => (await secrets()).set(name, options));
-onProject("list", "list a project's secrets, without their values", secret)
+onProject(secret, "list", "list a project's secrets, without their values")
   .addOption(environment("only this environment"))
   .action(async (options) => (await secrets()).list(options));
-onProject("delete <name>", "delete a secret", secret)
+onProject(secret, "delete <name>", "delete a secret")
   .addOption(environment("the environment").default("development"))
   .option("--force", "even if a served function declares it")
   .action(async (name, options) => (await secrets()).remove(name, options));

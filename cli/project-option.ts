@@ -14,9 +14,13 @@ export interface ProjectOptions extends Reporting {
 /** The project that was named, or the one whose folder this is or lies in. */
 export function impliedProject({ project }: ProjectOptions): string | undefined {
   if (project !== undefined) return parseAs(Name, project, "--project");
+  const folder = projectFolder();
+  return folder && parseAs(Name, manifestDocument(folder).project, `${MANIFEST_FILE}: project`);
+}
+
+export function projectFolder(): string | undefined {
   for (let folder = resolve(); ; folder = dirname(folder)) {
-    if (isProject(folder))
-      return parseAs(Name, manifestDocument(folder).project, `${MANIFEST_FILE}: project`);
+    if (isProject(folder)) return folder;
     if (folder === dirname(folder)) return undefined;
   }
 }

@@ -53,6 +53,11 @@ export function hanging(message: string): string {
   return message.replaceAll("\n", "\n    ");
 }
 
+/** For a cell whose text someone else chose, and which must not pass for rows of its own. */
+export function oneLine(text: string): string {
+  return /[\n\t]/.test(text) ? JSON.stringify(text) : text;
+}
+
 /** The escapes are JSON's, so JSON stays the same JSON. */
 function inert(text: string): string {
   return text.replace(

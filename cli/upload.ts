@@ -5,12 +5,26 @@ import { KIB } from "../model/limits.ts";
 import type { Client } from "./client.ts";
 import { figure } from "./terminal.ts";
 
-/** Uploads what the server lacks of a build, or with `force` all of it, and activates it in development. */
-export async function upload(
+interface UploadOptions {
+  force?: boolean;
+  onStep(text: string): void;
+}
+
+/** Uploads a build, and activates it in development. */
+export async function upload(client: Client, build: Build, options: UploadOptions): Promise<Activation> {
+  const { snapshot, log } = build;
+  await uploadArtifacts(client, build, options);
+  options.onStep("Starting the functions");
+  const path = ["projects", snapshot.project, "deployments"];
+  return client.call(Activation, "POST", path, { body: { snapshot, build_log: log }, isRollout: true });
+}
+
+/** What the server lacks of them, or with `force` all. */
+export async function uploadArtifacts(
   client: Client,
-  { snapshot, artifacts, log }: Build,
-  { force = false, onStep }: { force?: boolean; onStep(text: string): void },
-): Promise<Activation> {
+  { snapshot, artifacts }: Build,
+  { force, onStep }: UploadOptions,
+): Promise<void> {
   const body = { digests: [...artifacts.keys()] };
   const { digests: missing } = await client.call(Digests, "POST", ["artifacts", "missing"], { body });
   for (const [digest, bytes] of artifacts) {
@@ -19,7 +33,4 @@ export async function upload(
     onStep(`Uploading ${name} (${figure(Math.ceil(bytes.length / KIB))} KiB)`);
     await client.call(z.object({}), "PUT", ["artifacts", digest], { body: bytes });
   }
-  onStep("Starting the functions");
-  const path = ["projects", snapshot.project, "deployments"];
-  return client.call(Activation, "POST", path, { body: { snapshot, build_log: log }, isRollout: true });
 }

@@ -8,7 +8,7 @@ import type { Site } from "../model/site.ts";
 import type { Capabilities, Runner } from "../runners/runner.ts";
 import type { Store } from "../store/store.ts";
 
-const DECLARED = ["durable", "kv", "buckets", "bindings", "state", "calls", "publishes"] as const;
+const DECLARED = ["durable", "kv", "buckets", "bindings", "state", "calls", "publishes", "queries"] as const;
 const REMEDY = "the operator sets services_url, as docs/identity.md says";
 
 export interface CallbackParts {
@@ -22,7 +22,10 @@ export interface CallbackParts {
 export async function checkCallbacks(site: Site, parts: CallbackParts): Promise<string[]> {
   const problems: Problem[] = [];
   const warnings: string[] = [];
-  for (const revision of site.functions.flatMap((fn) => onEachRunner(fn.revision))) {
+  const placed = site.functions.flatMap(({ revision, typed }) =>
+    onEachRunner(revision).map((it) => [it, typed] as const),
+  );
+  for (const [revision, typed] of placed) {
     const { function: name, runner } = revision;
     const callsBack = parts.runners.get(runner)?.capabilities.callsBack;
     if (!callsBack || parts.servicesUrlOf(runner) !== undefined) continue;
@@ -31,10 +34,11 @@ export async function checkCallbacks(site: Site, parts: CallbackParts): Promise<
       void problems.push({ path: ["functions", name, key], cause: `${subject}, since ${lack}` });
 
     for (const key of DECLARED) if (revision[key]?.length) report(key, "can't be used");
+    if (Object.keys(revision.collections ?? {}).length > 0) report("collections", "can't be used");
     for (const secret of await secretsToAskFor(revision, callsBack, parts))
       report("secrets", `the secret ${secret} can't be read`);
-    const mentioned = problems.length === 0 && (await mentionIn(revision, parts));
-    if (mentioned) warnings.push(`${name} seems to use env.${mentioned}, but ${lack}`);
+    const mentioned = problems.length === 0 && (await mentionIn(revision, typed !== undefined, parts));
+    if (mentioned) warnings.push(`${name} seems to use ${mentioned}, but ${lack}`);
   }
   if (problems.length > 0) throw invalid(MANIFEST_FILE, problems);
   return warnings;
@@ -50,10 +54,16 @@ async function secretsToAskFor(
   return revision.secrets.filter((name) => places[name]?.awsId === undefined);
 }
 
-async function mentionIn(revision: Revision, { store }: CallbackParts): Promise<string | undefined> {
+async function mentionIn(
+  revision: Revision,
+  isTyped: boolean,
+  { store }: CallbackParts,
+): Promise<string | undefined> {
   if (revision.contract !== "fetch") return undefined;
   const { files } = await store.artifacts.get(revision.org, revision.version);
   const bundle = new TextDecoder().decode(files.get(BUNDLE.node));
+  if (isTyped) return /\bctx\.(?:storage|cache|audit)\b/.exec(bundle)?.[0];
   // The runner has the declared secrets by itself, or this would not be reached.
-  return (revision.secrets?.length ? /\.(LOAMS)\b/ : /\.(LOAMS|SECRETS)\b/).exec(bundle)?.[1];
+  const [name] = (revision.secrets?.length ? /\.LOAMS\b/ : /\.(?:LOAMS|SECRETS)\b/).exec(bundle) ?? [];
+  return name && `env${name}`;
 }

@@ -12,18 +12,22 @@ import type { Placement, Revision } from "../model/revision.ts";
 import { Serial } from "../model/serial.ts";
 import { type Site, siteOf } from "../model/site.ts";
 import type { Snapshot } from "../model/snapshot.ts";
+import { draftOf, type SavedVersion } from "../model/typed/draft.ts";
 import type { Authorizer } from "../services/identity/guard.ts";
 import type { Secrets } from "../services/secrets/secrets.ts";
+import type { QueryMode } from "../services/typed/queries.ts";
 import { type NewDeployment, snapshotOf } from "../store/deployments.ts";
 import type { Store } from "../store/store.ts";
+import type { Saver } from "../store/typed/drafts.ts";
 import { checkCallbacks } from "./callback-checks.ts";
 import { checkSite } from "./checks.ts";
 import { checkSecretsAllowed } from "./policy-checks.ts";
 import type { Provisioner } from "./provisioner.ts";
+import { checkQueries } from "./query-checks.ts";
 import { checkSecrets } from "./secret-checks.ts";
 import { functionsIn, revisionsIn, type Sites, storedSites } from "./sites.ts";
 
-interface RolloutParts {
+export interface RolloutParts {
   store: Store;
   provisioner: Provisioner;
   secrets: Secrets;
@@ -32,6 +36,7 @@ interface RolloutParts {
   /** Lets revisions call the services before a route leads to them. Returns the way to end that. */
   readying(revisions: readonly Revision[]): () => void;
   servicesUrlOf(runner: string): string | undefined;
+  queryMode: QueryMode;
   keepDeployments: number;
   /** How long an artifact that no deployment names is kept, for a deploy that is under way. */
   artifactGraceMs: number;
@@ -67,13 +72,9 @@ export class Rollout {
     const { store } = this.#parts;
     const { org, project } = deployment;
     return this.#byProject.run(project, async () => {
-      const [missing] = await store.artifacts.missing(
-        org,
-        snapshot.functions.map((fn) => fn.version),
-      );
-      if (missing) throw new LoamsError("VALIDATION_ERROR", `The artifact ${missing} has not been uploaded`);
-      await store.projects.claim(org, project);
+      await this.#admit(deployment, snapshot);
       try {
+        await store.drafts.save(deployment, draftOf(snapshot));
         const placement = { org, project, environment: "development" } as const;
         return await this.#activate(placement, snapshot, async () =>
           store.deployments.addActive(await this.#redacted(deployment), snapshot),
@@ -84,6 +85,16 @@ export class Rollout {
         await this.#addFailed({ ...deployment, buildLog });
         throw error;
       }
+    });
+  }
+
+  /** Makes versions of the typed functions that have changed. Nothing that is served changes. */
+  save(saver: Saver, snapshot: Snapshot): Promise<SavedVersion[]> {
+    return this.#byProject.run(saver.project, async () => {
+      const draft = draftOf(snapshot);
+      if (!draft) throw new LoamsError("VALIDATION_ERROR", "The project has no typed function to save");
+      await this.#admit(saver, draft);
+      return this.#parts.store.drafts.save(saver, draft);
     });
   }
 
@@ -138,6 +149,8 @@ export class Rollout {
       );
       provisioner.undeploy([...revisions.values()]);
       await store.logs.delete(project);
+      await store.executions.delete({ org, project: name });
+      await store.audit.discharge({ org, project: name });
       await this.collectArtifacts(org);
     });
   }
@@ -178,6 +191,16 @@ export class Rollout {
     return this.#byProject.idle();
   }
 
+  async #admit({ org, project }: Saver, { functions }: Snapshot): Promise<void> {
+    const { artifacts, projects } = this.#parts.store;
+    const [missing] = await artifacts.missing(
+      org,
+      functions.map((fn) => fn.version),
+    );
+    if (missing) throw new LoamsError("VALIDATION_ERROR", `The artifact ${missing} has not been uploaded`);
+    await projects.claim(org, project);
+  }
+
   /** While the change waited its turn, the project may have been deleted and its name taken by another org. */
   #change<T>({ org, name }: Project, task: () => Promise<T>): Promise<T> {
     return this.#byProject.run(name, async () => {
@@ -215,16 +238,22 @@ export class Rollout {
     };
     const before = revisionsOf(sites.find(placement));
     const planned = checkedSite();
+    const unreviewed = await checkQueries(planned, this.#parts.queryMode, store);
     await checkSecretsAllowed(planned, this.#parts.authorizer);
     await checkSecrets(planned, this.#parts.secrets);
-    const warnings = await checkCallbacks(planned, { ...this.#parts, runners: provisioner.runners });
+    const warnings = [
+      ...(await checkCallbacks(planned, { ...this.#parts, runners: provisioner.runners })),
+      ...unreviewed,
+    ];
     const wanted = revisionsOf(planned);
     const endReadying = this.#parts.readying(wanted);
     try {
       await provisioner.ready(wanted);
+      await store.indexes.build(store.orgs.get(placement.org), planned);
       return await this.#switching.run("", async () => {
-        const site = checkedSite();
+        const checked = checkedSite();
         const id = await movePointer();
+        const site = { ...checked, deployment: id };
         sites.set([site]);
         return { id, site, warnings };
       });
@@ -258,6 +287,7 @@ export class Rollout {
     try {
       const served = new Set(revisionsOf(sites.find(placement)).map((revision) => revision.id));
       provisioner.retire(touched.filter(({ id }) => !served.has(id)));
+      await store.indexes.keepOnly(sites.find(placement) ?? { ...placement, collections: new Map() });
       const pruned = revisionsIn(org, await store.deployments.prune(project, keepDeployments));
       const kept = revisionsIn(org, await store.deployments.list(project));
       provisioner.undeploy([...touched, ...pruned.values()].filter(({ id }) => !kept.has(id)));

@@ -1,5 +1,6 @@
 import { LoamsError } from "../model/errors.ts";
 import type { Site } from "../model/site.ts";
+import { serverSecretsOf } from "../model/snapshot.ts";
 import type { Secrets } from "../services/secrets/secrets.ts";
 
 const AT_ONCE = 8;
@@ -7,7 +8,10 @@ const MOST_SHOWN = 100;
 
 /** Rejects with a line for each secret that the site declares and could not read. */
 export async function checkSecrets(site: Site, secrets: Secrets): Promise<void> {
-  const names = new Set(site.functions.flatMap(({ revision }) => revision.secrets ?? []));
+  const names = new Set([
+    ...site.functions.flatMap(({ revision }) => revision.secrets ?? []),
+    ...serverSecretsOf(site.endpoints.values(), site.queries.values()),
+  ]);
   const failures: LoamsError[] = [];
   const queue = names.values();
   const work = async (): Promise<void> => {

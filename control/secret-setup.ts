@@ -6,6 +6,8 @@ import type { Placement } from "../model/revision.ts";
 import { flawOf, placementKey, type SecretChange } from "../model/secrets.ts";
 import { Serial } from "../model/serial.ts";
 import { OWN } from "../model/services-protocol.ts";
+import type { Site } from "../model/site.ts";
+import { secretsOf } from "../model/typed/endpoint.ts";
 import type { StoreOf } from "../services/secrets/outside-store.ts";
 import type { Secrets } from "../services/secrets/secrets.ts";
 import type { NewSecret, SecretRow } from "../store/secrets.ts";
@@ -62,11 +64,10 @@ export class SecretSetup {
         const message = `${placement.project} has no secret ${name} in ${placement.environment}; \`loams secret list\` shows those it has`;
         throw new LoamsError("NOT_FOUND", message);
       }
-      const users = (sites.find(placement)?.functions ?? [])
-        .flatMap(({ revision }) => (revision.secrets?.includes(name) ? revision.function : []))
-        .join(", ");
+      const site = sites.find(placement);
+      const users = site && readersOf(site, name).join(", ");
       if (users && !force) {
-        const remedy = "take it out of their `secrets` and deploy, or pass --force to have them fail";
+        const remedy = "take it out of the manifest and deploy, or pass --force to have them fail";
         throw new LoamsError("CONFLICT", `${name} is declared by ${users}; ${remedy}`);
       }
       await store.secrets.delete(row);
@@ -145,4 +146,12 @@ function isWrittenOutside(row: SecretRow): boolean {
 
 function refuse(message: string): never {
   throw new LoamsError("VALIDATION_ERROR", message);
+}
+
+function readersOf({ functions, endpoints, queries }: Site, secret: string): string[] {
+  return [
+    ...functions.flatMap(({ revision }) => (revision.secrets?.includes(secret) ? revision.function : [])),
+    ...[...endpoints].flatMap(([name, it]) => (secretsOf(it).includes(secret) ? `the endpoint ${name}` : [])),
+    ...[...queries].flatMap(([name, it]) => (it.database === secret ? `the query ${name}` : [])),
+  ];
 }

@@ -25,13 +25,13 @@ export async function storedSites(store: Store, project: Project, logger: Logger
     if (!row) continue;
     const placement = { org: project.org, project: project.name, environment };
     try {
-      sites.push(siteOf(placement, snapshotOf(row), store.orgs.get(project.org).policy.hosts));
+      sites.push(siteOf(placement, snapshotOf(row), store.orgs.get(project.org).policy.hosts, id));
     } catch (error) {
       logger.error(
         { ...placement, cause: messageOf(error) },
         "A stored deployment is damaged and is not served",
       );
-      sites.push({ ...placement, functions: [], isDamaged: true });
+      sites.push({ ...siteOf(placement, { functions: [] }, [], id), isDamaged: true });
     }
   }
   return sites;

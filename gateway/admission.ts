@@ -13,23 +13,23 @@ export class Admission {
     this.#node = new FairShare(capacity);
   }
 
-  /** Each call that does not throw must be followed by one `leave`. */
-  enter({ name, policy, suspended }: Org, now: number): void {
+  /** Each call that does not throw must be followed by one `leave`. A lent place is already counted in the org's quota. */
+  enter({ name, policy, suspended }: Org, now: number, isLent = false): void {
     if (suspended) throw new LoamsError("FORBIDDEN", "The function's org is suspended");
     const org = this.#byOrg.get(name) ?? { calls: 0, rate: new TokenBucket() };
     this.#byOrg.set(name, org);
 
-    if (org.calls >= policy.concurrency)
+    if (!isLent && org.calls >= policy.concurrency)
       throw busy(`The org is at its quota of ${policy.concurrency} calls at once`);
     if (!org.rate.take(now, policy.rate))
       throw busy(`The org is at its quota of ${policy.rate} calls a second`);
     if (!this.#node.take(name)) throw busy("The org has all the calls that this node can hold for it");
-    org.calls += 1;
+    if (!isLent) org.calls += 1;
   }
 
-  leave(name: string): void {
+  leave(name: string, isLent = false): void {
     const org = this.#byOrg.get(name);
-    if (org) org.calls -= 1;
+    if (org && !isLent) org.calls -= 1;
     this.#node.give(name);
   }
 }

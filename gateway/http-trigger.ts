@@ -4,7 +4,7 @@ import { headerValue } from "../model/headers.ts";
 import type { Logger } from "../model/log.ts";
 import { refuseSandboxToken } from "../model/sandbox-token.ts";
 import { TOKEN_HEADER } from "../model/services-protocol.ts";
-import type { SiteFunction } from "../model/site.ts";
+import type { SiteEndpoint, SiteFunction } from "../model/site.ts";
 import type { Invocation } from "../runners/runner.ts";
 import { forCaller } from "./failures.ts";
 import { HttpReply } from "./http/reply.ts";
@@ -19,7 +19,7 @@ const TRIGGER = { type: "http" };
 
 /** One request, answered or not. */
 export interface Visit {
-  fn: SiteFunction | undefined;
+  to: SiteFunction | SiteEndpoint | undefined;
   status: number;
   requestBytes: number;
   responseBytes: number;
@@ -59,7 +59,7 @@ export function httpTrigger(options: HttpTriggerOptions): OnRequest {
       if (isCutShort) call?.cancel();
       const seconds = (performance.now() - startedAt) / 1000;
       options.onVisit({
-        fn,
+        to: fn,
         status: reply.status ?? HUNG_UP,
         requestBytes,
         responseBytes: reply.bytes,

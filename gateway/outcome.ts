@@ -5,7 +5,12 @@ import type { SiteFunction } from "../model/site.ts";
 import type { Usage } from "../model/usage.ts";
 import type { InvocationContext, InvocationRequest } from "../runners/runner.ts";
 
-export type Cause = Omit<InvocationContext, "revisionId" | "deadline">;
+export type Cause = Omit<InvocationContext, "revisionId" | "deadline"> & {
+  /** Holds if it comes before the function's own. */
+  deadline?: number;
+  /** Whether its caller waits for it, and has lent it its own place in the org's quota. */
+  isLent?: boolean;
+};
 
 /** A call that started, once it is over. Times are in milliseconds since the epoch. */
 export interface Outcome {

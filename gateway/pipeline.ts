@@ -44,12 +44,12 @@ export class Pipeline {
     const { orgOf, admission, placement, places, bodyMemory, onOutcome, onObstacle, logger } = this.#parts;
     const { id: revisionId, org, limits } = fn.revision;
     const startedAt = Date.now();
-    const { invocationId, trigger, caller, lineage, traceparent } = cause;
-    const deadline = startedAt + limits.wall_ms;
+    const { invocationId, trigger, caller, lineage, traceparent, isLent = false } = cause;
+    const deadline = Math.min(startedAt + limits.wall_ms, cause.deadline ?? Number.POSITIVE_INFINITY);
     const context = { invocationId, revisionId, trigger, deadline, caller, lineage, traceparent };
 
-    admission.enter(orgOf(org), performance.now());
-    const answer = new Answer(reply, () => admission.leave(org));
+    admission.enter(orgOf(org), performance.now(), isLent);
+    const answer = new Answer(reply, () => admission.leave(org, isLent));
     const body = request.body ? new HeldBody(request.body, bodyMemory, org) : undefined;
     const attempts = new Attempts(places, context, request, body, answer);
     const whenAnswered = (leave: () => void): void => answer.before(leave);

@@ -1,10 +1,17 @@
 import { LoamsError } from "../model/errors.ts";
 import { ENVIRONMENTS, type Environment, hostLabel, inHostName, pathPrefix } from "../model/names.ts";
 import { functionKey, type Placement } from "../model/revision.ts";
-import type { Site, SiteFunction } from "../model/site.ts";
+import { endpointsOf, type Site, type SiteEndpoint, type SiteFunction } from "../model/site.ts";
 
 const PATH_URL = /^\/fn(-dev)?\/([a-z0-9_-]+)\/[a-z0-9_-]+(?=[/?]|$)/;
+const ENDPOINT_URL =
+  /^(?:\/\.well-known\/oauth-protected-resource)?(\/(?:http|mcp)(-dev)?\/([a-z0-9_-]+)\/[a-z0-9_-]+)(?=[/?]|$)/;
 const HOST_URL = /^[a-z0-9-]{1,63}?--([a-z0-9-]{1,63}?)(--dev)?\./;
+
+const NO_FUNCTION =
+  "No function has this URL. A function is at /fn/PROJECT/FUNCTION once released, and /fn-dev/PROJECT/FUNCTION once deployed";
+const NO_ENDPOINT =
+  "No endpoint has this URL. One is at /http/PROJECT/ENDPOINT or /mcp/PROJECT/ENDPOINT once released, and under /http-dev or /mcp-dev once deployed";
 
 export interface Route {
   fn: SiteFunction;
@@ -23,6 +30,7 @@ export class Routes {
   #byKey = new Map<string, SiteFunction>();
   #byPrefix = new Map<string, SiteFunction>();
   #byHost = new Map<string, SiteFunction>();
+  #endpoints = new Map<string, SiteEndpoint>();
   #atRoot: SiteFunction | undefined;
 
   /** With `servesRoot`, the only public function of the latest development site also answers at `/`. */
@@ -38,6 +46,19 @@ export class Routes {
 
   functions(): SiteFunction[] {
     return this.sites().flatMap((site) => site.functions);
+  }
+
+  endpoints(): SiteEndpoint[] {
+    return [...this.#endpoints.values()];
+  }
+
+  endpointAt(target: string): SiteEndpoint | undefined {
+    return this.#endpoints.get(ENDPOINT_URL.exec(target)?.[1] ?? "");
+  }
+
+  /** Whether every path of the host is some function's own. */
+  isHosted(hostname: string): boolean {
+    return this.#byHost.has(hostname) || this.#isFunctionHost(hostname);
   }
 
   find({ project, environment }: Placement): Site | undefined {
@@ -84,7 +105,8 @@ export class Routes {
     }
     if (this.#atRoot && project !== this.#atRoot.revision.project)
       return { fn: this.#atRoot, prefix: "", target };
-    throw this.#refusal(project, dev);
+    const [, endpoint, endpointDev, endpointProject = ""] = ENDPOINT_URL.exec(target) ?? [];
+    throw endpoint ? this.#refusal(endpointProject, endpointDev, NO_ENDPOINT) : this.#refusal(project, dev);
   }
 
   /** Such a name is never served by path, nor by another function's claim. */
@@ -94,20 +116,28 @@ export class Routes {
     );
   }
 
-  #refusal(project: string, dev: string | undefined): LoamsError {
+  #refusal(project: string, dev: string | undefined, message = NO_FUNCTION): LoamsError {
     if (this.#sites.get(keyOf(project, dev ? "development" : "production"))?.isDamaged) {
       return new LoamsError(
         "CONFIGURATION_ERROR",
         "The project's stored deployment is damaged; deploy or roll back",
       );
     }
-    const forms = "/fn/PROJECT/FUNCTION once released, and /fn-dev/PROJECT/FUNCTION once deployed";
-    return new LoamsError("NOT_FOUND", `No function has this URL. A function is at ${forms}`);
+    return new LoamsError("NOT_FOUND", message);
   }
 
   #index(): void {
     const functions = this.functions();
     this.#byKey = new Map(functions.map((fn) => [fn.key, fn]));
+    const before = this.#endpoints;
+    // One of a site that has not changed stays the same object, and so keeps what was made ready for it.
+    const kept = (it: SiteEndpoint): SiteEndpoint =>
+      [before.get(it.prefix)].find((old) => old?.site === it.site) ?? it;
+    this.#endpoints = new Map(
+      this.sites()
+        .flatMap(endpointsOf)
+        .map((it) => [it.prefix, kept(it)]),
+    );
     this.#byPrefix = new Map();
     this.#byHost = new Map();
     for (const fn of functions.filter((it) => it.public)) {

@@ -41,9 +41,11 @@ export const Activation = z.object({
       version: Digest,
       runner: Name,
       burst: Name.optional(),
+      typed: z.literal(true).optional(),
       urls: z.array(z.string()),
     }),
   ),
+  endpoints: z.array(z.object({ name: Name, kind: z.enum(["http", "mcp"]), url: z.string() })).default([]),
   warnings: z.array(z.string()),
 });
 export type Activation = z.infer<typeof Activation>;

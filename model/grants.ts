@@ -24,7 +24,16 @@ export const GRANT_FIELDS = {
   publishes: names(ResourceName).describe("The topics that it publishes to; by default, any"),
 };
 
-export const Grants = z.object(GRANT_FIELDS);
+/** Those that only a typed function can use, through its `ctx`. */
+export const TYPED_GRANT_FIELDS = {
+  collections: z
+    .record(Name, z.enum(["read", "write"]))
+    .optional()
+    .describe("The collections that it reads, or reads and writes"),
+  queries: names(Name).describe("The named queries that it runs"),
+};
+
+export const Grants = z.object({ ...GRANT_FIELDS, ...TYPED_GRANT_FIELDS });
 export type Grants = z.infer<typeof Grants>;
 
 export const Operation = z.enum([
@@ -41,10 +50,18 @@ export const Operation = z.enum([
   "configuration.read",
   "durable.read",
   "durable.write",
+  "storage.read",
+  "storage.write",
+  "cache.read",
+  "cache.write",
+  "collection.read",
+  "collection.write",
+  "query.call",
+  "audit.write",
 ]);
 export type Operation = z.infer<typeof Operation>;
 
-/** A function's configuration is its own vars, and durable runs are its project's. They need no grant. */
+/** What is a function's own needs no grant, nor do its project's durable runs and audit log. */
 const GRANTED_BY: Record<Operation, keyof Grants | undefined> = {
   "secret.read": "secrets",
   "kv.read": "kv",
@@ -59,6 +76,14 @@ const GRANTED_BY: Record<Operation, keyof Grants | undefined> = {
   "configuration.read": undefined,
   "durable.read": undefined,
   "durable.write": undefined,
+  "storage.read": undefined,
+  "storage.write": undefined,
+  "cache.read": undefined,
+  "cache.write": undefined,
+  "collection.read": "collections",
+  "collection.write": "collections",
+  "query.call": "queries",
+  "audit.write": undefined,
 };
 
 /** As in Dapr, these are open until they are narrowed. */
@@ -67,17 +92,24 @@ const OPEN_BY_DEFAULT: readonly (keyof Grants)[] = ["state", "calls", "publishes
 /** The key of the manifest that would have to list the name, if the operation is not granted on it. */
 export function missingGrant(grants: Grants, operation: Operation, name: string): keyof Grants | undefined {
   const key = GRANTED_BY[operation];
-  return key === undefined || (grants[key]?.includes(name) ?? OPEN_BY_DEFAULT.includes(key))
+  return key === undefined || (namesFor(grants, operation)?.includes(name) ?? OPEN_BY_DEFAULT.includes(key))
     ? undefined
     : key;
 }
 
+function namesFor(grants: Grants, operation: Operation): string[] | undefined {
+  const key = GRANTED_BY[operation];
+  if (key !== "collections") return key && grants[key];
+  return Object.entries(grants.collections ?? {})
+    .filter(([, access]) => access === "write" || operation === "collection.read")
+    .map(([name]) => name);
+}
+
 /** Those that are granted on any name at all. */
 export function operationsOf(grants: Grants): Operation[] {
-  return Operation.options.filter((operation) => {
-    const key = GRANTED_BY[operation];
-    return !missingGrant(grants, operation, (key && grants[key]?.[0]) ?? "");
-  });
+  return Operation.options.filter(
+    (operation) => !missingGrant(grants, operation, namesFor(grants, operation)?.[0] ?? ""),
+  );
 }
 
 /** Vars, secrets and stores share `env`, so a name may be only one of them. */

@@ -94,6 +94,44 @@ export const LIMITS = {
   /** Once an org's replays hold this much, its other tasks stay in the back end. */
   replayBytes: 128 * MIB,
   durableNameLength: 128,
+  /** Of a typed function's input, and of its output. */
+  typedValueBytes: 4 * MIB,
+  typedBodyMs: 60_000,
+  jsonDepth: 64,
+  schemaBytes: 256 * KIB,
+  /** Of one object, as far as coercion, filters and indexes know of them. */
+  schemaFields: 1000,
+  /** And as many schedules, collections and queries. */
+  endpointsPerProject: 100,
+  bindingsPerEndpoint: 500,
+  mcpBatch: 20,
+  policiesPerEndpoint: 20,
+  tenantLength: 256,
+  correlationIdLength: 128,
+  scheduleInputBytes: 64 * KIB,
+  ticksKept: 100,
+  versionsKept: 20,
+  /** Of one org. */
+  testsAtOnce: 8,
+  /** Of storage, a collection, executions and the audit log. */
+  recordsPerPage: 1000,
+  pageBytes: 16 * MIB,
+  /** Of one org. */
+  cacheBytes: 64 * MIB,
+  recordBytes: 256 * KIB,
+  recordIdLength: 256,
+  indexesPerCollection: 16,
+  indexKeyBytes: 2 * KIB,
+  orderFields: 8,
+  /** In one filter, and as many values in one list. */
+  conditions: 100,
+  /** By one query or count that no index answers whole. */
+  recordsScanned: 250_000,
+  querySqlLength: 64 * KIB,
+  queryMs: 30_000,
+  auditDetailsBytes: 16 * KIB,
+  /** Of an input or an output, in an execution's record. */
+  recordedValueLength: 2 * KIB,
   sandboxTokenLength: 4 * KIB,
   sandboxTokenMs: 3_600_000,
   /** To the services listener, that have shown no credential yet. */

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { AppProtocol, Command, PinnedImage } from "./app.ts";
-import { GRANT_FIELDS, Grants } from "./grants.ts";
+import { Grants } from "./grants.ts";
 import { LIMITS } from "./limits.ts";
 import { type Environment, hostLabelProblems, Name } from "./names.ts";
 import { HostName } from "./network.ts";
-import { invalid, type Problem, plainWording, problemsOf, table, unknown } from "./problems.ts";
+import { invalid, type Problem, plainWording, problemsOf, table, tables, unknown } from "./problems.ts";
 import {
   Contract,
   DEFAULT_LIMITS,
@@ -15,16 +15,18 @@ import {
   type Settings,
   Vars,
 } from "./settings.ts";
+import { BINDING_FIELDS } from "./snapshot.ts";
 import { runnerOfSite, siteProblems } from "./static-manifest.ts";
 import { Subscriptions } from "./subscription.ts";
+import { Indexes } from "./typed/collection.ts";
+import { type Member, referenceProblems } from "./typed/references.ts";
+import { SIGNATURE_FIELDS } from "./typed/signature.ts";
 
 export const MANIFEST_FILE = "loams.toml";
 
-const UNAVAILABLE = "is not available in this release of Loams";
-
-function unavailable(...keys: string[]): Map<string, string> {
-  return new Map(keys.map((key) => [key, `${UNAVAILABLE}; remove it`]));
-}
+/** `typed` is a way of writing a function, and is built into a `fetch` artifact. */
+const Style = z.enum([...Contract.options, "typed"]);
+export type Style = z.infer<typeof Style>;
 
 const OVERRIDABLE = {
   runner: Name.optional().describe(
@@ -43,9 +45,19 @@ const OVERRIDABLE = {
 
 const Path = z.string().min(1).max(1024);
 
-/** The keys that say what a function is made of, and the contracts that each belongs to. */
-const SOURCE_KEYS: Record<string, readonly Contract[]> = {
-  entry: ["fetch", "http-port"],
+const TYPED_KEYS = ["input", "output", "collections", "queries", ...Object.keys(SIGNATURE_FIELDS)];
+
+/** A typed function is reached only through its bindings, and the build finds what it calls. */
+const NOT_FOR_TYPED: Record<string, string> = {
+  hosts: "a typed function is reached only through its endpoints",
+  subscriptions: "a typed function takes no events",
+  calls: "the build finds what a typed function calls",
+};
+
+/** The keys that only some contracts have, and those contracts. */
+const SOURCE_KEYS: Record<string, readonly Style[]> = {
+  ...Object.fromEntries(TYPED_KEYS.map((key) => [key, ["typed"]])),
+  entry: ["fetch", "http-port", "typed"],
   durable: ["fetch"],
   command: ["http-port"],
   image: ["http-port"],
@@ -54,49 +66,50 @@ const SOURCE_KEYS: Record<string, readonly Contract[]> = {
   spa: ["static"],
 };
 
-const FunctionManifest = table(
-  {
-    contract: z
-      .enum(Contract.options, `must be "fetch", "http-port" or "static"; any other contract ${UNAVAILABLE}`)
-      .default("fetch")
-      .describe("How the function is called"),
-    entry: Path.optional().describe(
-      "The module whose default export has a fetch method, or a Node app's main file",
+const FunctionManifest = table({
+  contract: Style.default("fetch").describe("How the function is called"),
+  entry: Path.optional().describe(
+    "The module whose default export is the function, or a Node app's main file",
+  ),
+  durable: Path.optional().describe("The module whose exports are Resonate functions"),
+  command: Command.optional().describe("The program that listens on $PORT, and its arguments"),
+  image: PinnedImage.optional().describe("The image that Knative runs"),
+  protocol: z
+    .enum([...AppProtocol.options, "dapr-grpc"])
+    .optional()
+    .describe(
+      'What an app speaks on its port: "http1" (the default), "h2c", or "dapr-grpc" for Dapr\'s gRPC callback',
     ),
-    durable: Path.optional().describe("The module whose exports are Resonate functions"),
-    command: Command.optional().describe("The program that listens on $PORT, and its arguments"),
-    image: PinnedImage.optional().describe("The image that Knative runs"),
-    protocol: z
-      .enum([...AppProtocol.options, "dapr-grpc"])
-      .optional()
-      .describe(
-        'What an app speaks on its port: "http1" (the default), "h2c", or "dapr-grpc" for Dapr\'s gRPC callback',
-      ),
-    dir: Path.optional().describe("A static site's folder, or an app's if that is not the project's"),
-    spa: z.boolean().optional().describe("Whether a page that the site lacks gets its index.html"),
-    public: z.boolean().default(true).describe("Whether the function has URLs"),
-    hosts: z.array(HostName).max(LIMITS.hosts).default([]).describe("Further host names in production"),
-    subscriptions: Subscriptions.optional(),
-    ...OVERRIDABLE,
-    ...GRANT_FIELDS,
-  },
-  unavailable("input", "output"),
-);
+  dir: Path.optional().describe("A static site's folder, or an app's if that is not the project's"),
+  spa: z.boolean().optional().describe("Whether a page that the site lacks gets its index.html"),
+  public: z.boolean().default(true).describe("Whether the function has URLs"),
+  hosts: z.array(HostName).max(LIMITS.hosts).default([]).describe("Further host names in production"),
+  subscriptions: Subscriptions.optional(),
+  input: Path.optional().describe("The file with the JSON Schema of a typed function's input"),
+  output: Path.optional().describe("The same for its output"),
+  ...SIGNATURE_FIELDS,
+  ...OVERRIDABLE,
+  ...Grants.shape,
+});
 export type FunctionManifest = z.infer<typeof FunctionManifest>;
+
+const CollectionManifest = table({
+  schema: Path.describe("The file with the JSON Schema of a record's data"),
+  indexes: Indexes,
+});
 
 const Overrides = table({ functions: z.record(Name, table(OVERRIDABLE)).default({}) });
 
-export const Manifest = table(
-  {
-    project: Name.describe("The project's slug, unique on a server"),
-    functions: z.record(Name, FunctionManifest).refine((functions) => {
-      const count = Object.keys(functions).length;
-      return count >= 1 && count <= LIMITS.functionsPerProject;
-    }, `must have from 1 to ${LIMITS.functionsPerProject} functions, each in a [functions.NAME] table`),
-    environments: table({ development: Overrides.optional(), production: Overrides.optional() }).default({}),
-  },
-  unavailable("endpoints", "schedules"),
-);
+export const Manifest = table({
+  project: Name.describe("The project's slug, unique on a server"),
+  functions: z.record(Name, FunctionManifest).refine((functions) => {
+    const count = Object.keys(functions).length;
+    return count >= 1 && count <= LIMITS.functionsPerProject;
+  }, `must have from 1 to ${LIMITS.functionsPerProject} functions, each in a [functions.NAME] table`),
+  environments: table({ development: Overrides.optional(), production: Overrides.optional() }).default({}),
+  collections: tables(Name, CollectionManifest, LIMITS.endpointsPerProject).optional(),
+  ...BINDING_FIELDS,
+});
 export type Manifest = z.infer<typeof Manifest>;
 
 const anyTable = z.record(z.string(), z.unknown()).catch({});
@@ -108,8 +121,10 @@ const Outline = z.object({
   environments: z.record(z.string(), z.object({ functions: anyTable }).catch({ functions: {} })).catch({}),
 });
 
+const PATH_KEYS = ["entry", "durable", "dir", "input", "output"] as const;
+
 /** Says what is wrong with the file or folder that a key names, if anything. */
-type PathProblem = (path: string, key: "entry" | "durable" | "dir") => string | undefined;
+type PathProblem = (path: string, key: (typeof PATH_KEYS)[number]) => string | undefined;
 
 export function parseManifest(document: Record<string, unknown>, pathProblem: PathProblem): Manifest {
   const result = Manifest.safeParse(document, { error: plainWording });
@@ -134,6 +149,13 @@ export function parseManifest(document: Record<string, unknown>, pathProblem: Pa
       problems.push({ path: ["environments", environment, "functions", name], cause });
     }
   }
+  if (result.success) {
+    const members = Object.entries(result.data.functions).map(([name, fn]): [string, Member] => [
+      name,
+      fn.contract === "typed" ? { ...fn, typed: { permissions: fn.permissions }, calls: [] } : fn,
+    ]);
+    problems.push(...referenceProblems(new Map(members), result.data));
+  }
 
   if (!result.success || problems.length > 0) throw invalid(MANIFEST_FILE, problems);
   return result.data;
@@ -143,7 +165,7 @@ function* sourceProblems(
   keys: Record<string, unknown>,
   pathProblem: PathProblem,
 ): Generator<[key: string, cause: string | undefined]> {
-  const contract = Contract.safeParse(keys.contract ?? "fetch").data;
+  const contract = Style.safeParse(keys.contract ?? "fetch").data;
   if (!contract) return;
   const has = (key: string): boolean => keys[key] !== undefined;
   const misplaced = Object.entries(SOURCE_KEYS).filter(([key, its]) => has(key) && !its.includes(contract));
@@ -152,11 +174,17 @@ function* sourceProblems(
   if (misplaced.length > 0) return;
 
   if (contract === "fetch" && !has("entry") && !has("durable")) yield ["entry", "is required"];
+  if (contract === "typed") {
+    if (!has("entry")) yield ["entry", "is required"];
+    if (keys.public === true) yield ["public", `${NOT_FOR_TYPED.hosts}; remove it`];
+    for (const [key, reason] of Object.entries(NOT_FOR_TYPED))
+      if (has(key)) yield [key, `${reason}; remove it`];
+  }
   if (contract === "static" && !has("dir")) yield ["dir", "is required"];
   if (contract === "http-port" && !["entry", "command", "image"].some(has))
     yield ["entry", "is required, unless there is a command or an image"];
   if (has("entry") && has("command")) yield ["command", "can't stand beside entry; keep one"];
-  for (const key of ["entry", "durable", "dir"] as const) {
+  for (const key of PATH_KEYS) {
     const path = keys[key];
     if (typeof path === "string" && path !== "") yield [key, pathProblem(path, key)];
   }

@@ -21,7 +21,7 @@ export const OrgPolicy = table({
   rate: z.int().min(1).describe("Calls a second, over all its functions"),
   memory_mb: z.int().min(32).describe("The highest memory_mb that a function may ask for"),
   storage_mb: z.int().min(1).describe("The size of all its artifacts"),
-  data_mb: z.int().min(1).describe("The size of all that its functions store: KV, buckets, state and events"),
+  data_mb: z.int().min(1).describe("The size of all that its functions store"),
   egress: z.array(NetworkRule).max(LIMITS.networkRules).describe("Caps each function's network.allow"),
   hosts: z.array(HostGrant).max(LIMITS.hosts).describe("Host names that its functions may claim"),
   burst_concurrency: z.int().min(0).describe("Calls at once on burst runners"),

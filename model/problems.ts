@@ -10,19 +10,23 @@ export interface Problem {
   cause: string;
 }
 
-/**
- * An object that refuses unknown keys and suggests the nearest known one.
- * `refusals` gives a cause of its own for a key that is no misspelling.
- */
-export function table<Shape extends z.ZodRawShape>(
-  shape: Shape,
-  refusals: ReadonlyMap<string, string> = new Map(),
-): z.ZodObject<Shape, z.core.$strict> {
-  const explain = (key: string): string => refusals.get(key) ?? unknown("key", key, Object.keys(shape));
+/** An object that refuses unknown keys and suggests the nearest known one. */
+export function table<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  const explain = (key: string): string => unknown("key", key, Object.keys(shape));
   return z.strictObject(shape, {
     // One line for each key, in their order: `problemsOf` pairs them up again.
     error: (issue) => (issue.code === "unrecognized_keys" ? issue.keys.map(explain).join("\n") : undefined),
   });
+}
+
+/** Tables by name, such as `[endpoints.NAME]`. They are counted before any is read. */
+export function tables<Value extends z.ZodType>(key: z.ZodString, value: Value, most: number) {
+  const counted = (given: unknown, context: z.RefinementCtx): unknown => {
+    if (Object.keys(Object(given)).length > most)
+      context.addIssue({ code: "custom", message: `must have at most ${most} entries` });
+    return given;
+  };
+  return z.preprocess(counted, z.record(key, value));
 }
 
 export function unknown(what: string, word: string, known: readonly string[]): string {

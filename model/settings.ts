@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { GRANT_FIELDS } from "./grants.ts";
+import { Grants } from "./grants.ts";
 import { LIMITS } from "./limits.ts";
 import { EnvName, Name } from "./names.ts";
 import { NetworkRule } from "./network.ts";
@@ -84,6 +84,6 @@ export const Settings = table({
     .min(1)
     .max(LIMITS.durableExports)
     .optional(),
-  ...GRANT_FIELDS,
+  ...Grants.shape,
 });
 export type Settings = z.infer<typeof Settings>;

@@ -2,10 +2,22 @@ import { hostMatches } from "./host-rules.ts";
 import { burstOf, functionKey, type Placement, type Revision, revisionOf } from "./revision.ts";
 import type { Snapshot } from "./snapshot.ts";
 import type { Subscription } from "./subscription.ts";
+import type { Collection } from "./typed/collection.ts";
+import { type Endpoint, endpointPrefix } from "./typed/endpoint.ts";
+import type { NamedQuery } from "./typed/query.ts";
+import type { Schedule } from "./typed/schedule.ts";
+import type { Signature } from "./typed/signature.ts";
 
 /** A deployment as one environment serves it. */
 export interface Site extends Placement {
+  /** Its id, once it has one. */
+  readonly deployment: string | null;
   readonly functions: readonly SiteFunction[];
+  readonly endpoints: ReadonlyMap<string, Endpoint>;
+  /** Also those that tick only in the other environment. */
+  readonly schedules: ReadonlyMap<string, Schedule>;
+  readonly collections: ReadonlyMap<string, Collection>;
+  readonly queries: ReadonlyMap<string, NamedQuery>;
   /** The stored snapshot did not pass validation, so it has no functions. */
   readonly isDamaged: boolean;
 }
@@ -19,10 +31,33 @@ export interface SiteFunction {
   readonly public: boolean;
   readonly hosts: readonly string[];
   readonly subscriptions: readonly Subscription[];
+  readonly typed?: Signature | undefined;
+}
+
+export interface SiteEndpoint {
+  readonly site: Site;
+  readonly name: string;
+  readonly endpoint: Endpoint;
+  /** Of its URLs. */
+  readonly prefix: string;
+}
+
+export function endpointsOf(site: Site): SiteEndpoint[] {
+  return [...site.endpoints].map(([name, endpoint]) => ({
+    site,
+    name,
+    endpoint,
+    prefix: endpointPrefix(site, name, endpoint),
+  }));
 }
 
 /** Claimed hosts lead to production, and only while the org's `grants` cover them. */
-export function siteOf(placement: Placement, snapshot: Snapshot, grants: readonly string[]): Site {
+export function siteOf(
+  placement: Placement,
+  snapshot: Omit<Snapshot, "format" | "project">,
+  grants: readonly string[],
+  deployment: string | null = null,
+): Site {
   const { org, project, environment } = placement;
   const functions = snapshot.functions.map((fn) => {
     const revision = revisionOf(placement, fn);
@@ -32,10 +67,21 @@ export function siteOf(placement: Placement, snapshot: Snapshot, grants: readonl
       burst: burstOf(revision),
       public: fn.public,
       subscriptions: fn.subscriptions ?? [],
+      typed: fn.typed,
       hosts: environment === "production" ? fn.hosts.filter((host) => isGranted(grants, host)) : [],
     };
   });
-  return { org, project, environment, functions, isDamaged: false };
+  return {
+    ...{ org, project, environment, deployment, functions, isDamaged: false },
+    endpoints: new Map(Object.entries(snapshot.endpoints ?? {})),
+    schedules: new Map(Object.entries(snapshot.schedules ?? {})),
+    collections: new Map(Object.entries(snapshot.collections ?? {})),
+    queries: new Map(Object.entries(snapshot.queries ?? {})),
+  };
+}
+
+export function functionOf(site: Site, name: string): SiteFunction | undefined {
+  return site.functions.find((fn) => fn.revision.function === name);
 }
 
 export function isGranted(grants: readonly string[], host: string): boolean {

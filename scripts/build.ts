@@ -11,6 +11,7 @@ import { BOOTSTRAP, BRIDGE } from "../model/instance-protocol.ts";
 import { SECRETS_MANAGER_BUNDLE } from "../model/lambda-protocol.ts";
 import { Manifest } from "../model/manifest.ts";
 import { DAPR_SIDECAR, PORT_SERVER } from "../model/port-server.ts";
+import { ADAPTER_PARTS } from "../model/typed/protocol.ts";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 rmSync("dist", { recursive: true, force: true });
@@ -82,6 +83,15 @@ const bundles: [source: string, name: string, options: BuildOptions][] = [
   ["lambda/secrets/secrets-manager.ts", `layer/loams/${SECRETS_MANAGER_BUNDLE}`, withAwsSdk],
   ["lambda/rapid-client.ts", "layer/loams/rapid-client.node.js", { format: "cjs" }],
 ];
+// These go into artifacts, so nothing in them may depend on where they were built.
+const HOLDS: Record<string, string> = {
+  keywords: "/*! Holds ajv, ajv-formats and fast-deep-equal: Copyright Evgeny Poberezkin; MIT. */",
+  patterns: "/*! Holds RE2JS: Copyright Oleksii Vasyliev; MIT. */",
+};
+for (const part of ADAPTER_PARTS) {
+  const options = { minify: part in HOLDS, minifyWhitespace: true, banner: { js: HOLDS[part] ?? "" } };
+  bundles.push([part === "sdk" ? "../sdk/index.ts" : `typed/${part}.ts`, `typed/${part}.mjs`, options]);
+}
 for (const [source, name, options] of bundles) {
   const paths = { entryPoints: [`bootstrap/${source}`], outfile: `dist/bootstrap/${name}` };
   await build({ ...ESM, ...paths, ...options });

@@ -56,7 +56,7 @@ export interface StateOptions {
 export type StateChange =
   ({ set: string; value: unknown } & StateOptions) | ({ delete: string } & Pick<StateOptions, "etag">);
 
-/** What `SECRETS` and `LOAMS` reject with. */
+/** What `SECRETS`, `LOAMS` and a typed function's capabilities reject with. */
 export interface ServiceError extends Error {
   readonly name: "ServiceError";
   /** One of the gateway's codes, such as `FORBIDDEN`, `CONFLICT` or `RATE_LIMITED`. */

@@ -22,6 +22,8 @@ export interface Calls {
   placement: Placement;
   watch: NodeWatch;
   caps: BurstCaps;
+  /** In bytes, for the bodies that are held whole. */
+  bodyMemory: FairShare;
   close(): void;
 }
 
@@ -53,11 +55,11 @@ export function wireCalls({
   });
   const caps = new BurstCaps(store.burstSpending);
   const placement = new Placement({ orgOf, watch, caps });
+  const bodyMemory = new FairShare(LIMITS.heldBodiesBytes);
   const pipeline = new Pipeline({
-    ...{ orgOf, placement, logger },
+    ...{ orgOf, placement, bodyMemory, logger },
     admission: new Admission(capacity),
     places: provisioner,
-    bodyMemory: new FairShare(LIMITS.heldBodiesBytes),
     onOutcome(outcome) {
       watch.add(outcome);
       observers.addOutcome(outcome);
@@ -66,5 +68,5 @@ export function wireCalls({
     onObstacle: observers.addObstacle,
   });
   const looker = setInterval(() => void watch.look(performance.now()), LOOK_EVERY_MS);
-  return { pipeline, placement, watch, caps, close: () => clearInterval(looker) };
+  return { pipeline, placement, watch, caps, bodyMemory, close: () => clearInterval(looker) };
 }

@@ -17,6 +17,7 @@ const Port = z.int().min(0).max(65_535);
 const Text = z.string().min(1).max(4096);
 const HttpUrl = z.url({ protocol: /^https?$/, error: "must be an http or https URL" });
 const Seconds = z.int().min(0).max(86_400);
+const Days = z.int().min(1).max(3650);
 
 const FIELDS = {
   data: Text,
@@ -58,6 +59,10 @@ const FIELDS = {
   shutdown_seconds: Seconds,
   keep_deployments: z.int().min(2).max(1000),
   artifact_grace_seconds: Seconds,
+  keep_executions: z.int().min(1).max(100_000_000),
+  execution_days: Days,
+  audit_days: Days,
+  reviewed_queries: z.boolean(),
   meter_socket: Text,
   meter_spool_mb: z.int().min(1),
   otlp_endpoint: HttpUrl,
@@ -101,6 +106,10 @@ const DEFAULTS = {
   shutdown_seconds: 30,
   keep_deployments: 20,
   artifact_grace_seconds: 900,
+  keep_executions: 1_000_000,
+  execution_days: 30,
+  audit_days: 365,
+  reviewed_queries: false,
   meter_socket: "/run/loams/meter.sock",
   meter_spool_mb: 64,
   log_level: "info",

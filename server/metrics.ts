@@ -7,8 +7,9 @@ import { STATUS_BY_CODE } from "../model/errors.ts";
 import { pathPrefix } from "../model/names.ts";
 import { keyOnRunner, onEachRunner, type Revision } from "../model/revision.ts";
 import { TIER } from "../model/settings.ts";
-import type { SiteFunction } from "../model/site.ts";
+import type { SiteEndpoint, SiteFunction } from "../model/site.ts";
 import type { Health } from "../runners/runner.ts";
+import { ScheduleMetrics } from "./schedule-metrics.ts";
 import { ServiceMetrics } from "./service-metrics.ts";
 
 const FUNCTION_LABELS = ["org", "namespace", "function", "version", "tier", "runner"] as const;
@@ -76,11 +77,14 @@ export class Metrics {
   readonly #spooled = this.#gauge("meter_buffer_bytes", "Bytes of unacknowledged reports", []);
   readonly #connected = this.#gauge("meter_connected", "1 while a consumer is connected", []);
   readonly services = new ServiceMetrics(this.#registry);
+  readonly schedules = new ScheduleMetrics(this.#registry);
   readonly #visits: Visit[] = [];
   #served = new Map<string, { revision: Revision; tally: Tally }>();
+  #endpoints: readonly SiteEndpoint[] = [];
 
   /** Drops the series of all other versions and routes. */
-  async serve(functions: readonly SiteFunction[]): Promise<void> {
+  async serve(functions: readonly SiteFunction[], endpoints: readonly SiteEndpoint[]): Promise<void> {
+    this.#endpoints = endpoints;
     const fresh = (): Tally => ({ invocations: 0, cpuUsec: 0, wallMs: 0, fuel: 0, starts: 0 });
     this.#served = new Map(
       functions
@@ -135,14 +139,18 @@ export class Metrics {
     this.#dropped.inc(meter.droppedReports);
     this.#spooled.set(meter.spooledBytes);
     this.#connected.set(Number(meter.connected));
-    await this.#dropRetired();
+    await Promise.all([this.#dropRetired(), this.schedules.update()]);
     return { contentType: this.#registry.contentType, text: await this.#registry.metrics() };
   }
 
   #countVisits(): void {
-    for (const [fn, visits] of Map.groupBy(this.#visits.splice(0), (visit) => visit.fn)) {
+    for (const [to, visits] of Map.groupBy(this.#visits.splice(0), (visit) => visit.to)) {
+      const route =
+        to && "prefix" in to
+          ? { org: to.site.org, namespace: to.site.project, route: to.prefix }
+          : routeLabels(to?.revision);
       for (const [code, alike] of Map.groupBy(visits, (visit) => visit.status)) {
-        const labels = { ...routeLabels(fn?.revision), code };
+        const labels = { ...route, code };
         this.#requests.inc(labels, alike.length);
         this.#requestBytes.inc(
           labels,
@@ -167,6 +175,7 @@ export class Metrics {
         metric.remove(labels);
     }
     const routes = new Set([undefined, ...revisions].map((revision) => routeLabels(revision).route));
+    for (const { prefix } of this.#endpoints) routes.add(prefix);
     for (const { labels } of (await this.#requests.get()).values) {
       if (routes.has(String(labels.route))) continue;
       for (const metric of [this.#requests, this.#requestBytes, this.#responseBytes, this.#duration])

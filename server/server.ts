@@ -6,14 +6,17 @@ import { controlApi } from "../control/api/api.ts";
 import { AwsSetup } from "../control/aws-setup.ts";
 import { egressWarnings } from "../control/checks.ts";
 import { Provisioner } from "../control/provisioner.ts";
-import { Rollout } from "../control/rollout.ts";
+import { Rollout, type RolloutParts } from "../control/rollout.ts";
 import { SecretSetup } from "../control/secret-setup.ts";
+import { Tester } from "../control/tester.ts";
 import { publicServer } from "../gateway/http/public-server.ts";
 import { httpTrigger } from "../gateway/http-trigger.ts";
 import { InternalTrigger } from "../gateway/internal-trigger.ts";
 import type { Outcome } from "../gateway/outcome.ts";
 import { Routes } from "../gateway/routes.ts";
+import { endpointTrigger } from "../gateway/typed/endpoint-trigger.ts";
 import type { NodeStatus } from "../model/api.ts";
+import { systemClock } from "../model/clock.ts";
 import { FairShare } from "../model/fair-share.ts";
 import type { EgressPolicy } from "../model/host-rules.ts";
 import { MIB } from "../model/limits.ts";
@@ -21,7 +24,6 @@ import type { LogEntry, Logger } from "../model/log.ts";
 import { DEFAULT_ORG } from "../model/org.ts";
 import type { LogSource, Placement } from "../model/revision.ts";
 import { descriptorLimit } from "../sandbox/machine.ts";
-import { systemClock } from "../services/clock.ts";
 import { openStore } from "../store/store.ts";
 import { type Calls, wireCalls } from "./calls.ts";
 import { followCertificate, readCertificate } from "./certificate.ts";
@@ -32,6 +34,7 @@ import { listen } from "./listener.ts";
 import { startObservers } from "./observers.ts";
 import { openSandboxes, startRunners } from "./runners.ts";
 import { startServices } from "./services.ts";
+import { type Typed, wireTyped } from "./typed.ts";
 import { VERSION } from "./version.ts";
 import { urlsOf, viewsOf } from "./views.ts";
 
@@ -95,7 +98,8 @@ async function assemble(
     calls.watch.watch(functions);
     services.serve(functions);
     observers.activity.keepOnly(functions);
-    void observers.metrics.serve(functions);
+    void observers.metrics.serve(functions, routes.endpoints());
+    typed.scheduler.serve(routes.sites());
   });
   const egressOf = (org: string): EgressPolicy => (dev ? "open" : store.orgs.get(org).policy.egress);
   const log = (source: LogSource, given: LogEntry): void => {
@@ -103,10 +107,12 @@ async function assemble(
     store.logs.append(source, entry);
     dev?.onLog(source, entry);
   };
+  const queryMode = dev ? "unreviewed" : config.reviewed_queries ? "reviewed" : "off";
   const lambda = await keep(openLambdaAccounts(config, store.awsAccounts, sandboxes, logger));
   const services = await keep(
     startServices({
-      ...{ config, store, egressOf, log, logger },
+      ...{ config, store, egressOf, queryMode, log, logger },
+      executionOf: (id) => typed.executor.find(id),
       clock: systemClock,
       gateway: new InternalTrigger(routes, () => calls.pipeline),
       metrics: observers.metrics.services,
@@ -143,14 +149,25 @@ async function assemble(
   });
   const { pipeline } = parts.adopt(calls, calls.close);
 
-  const rollout = new Rollout({
-    ...{ store, provisioner, secrets, sites: routes, logger },
+  const typed: Typed = wireTyped({
+    config,
+    store,
+    services,
+    pipeline,
+    metrics: observers.metrics.schedules,
+    log,
+    logger,
+  });
+
+  const rolloutParts: RolloutParts = {
+    ...{ store, provisioner, secrets, sites: routes, queryMode, logger },
     readying: (revisions) => services.identity.roster.ready(revisions),
     authorizer: services.authorizer,
     servicesUrlOf: runners.servicesUrlOf,
     keepDeployments: config.keep_deployments,
     artifactGraceMs: config.artifact_grace_seconds * 1000,
-  });
+  };
+  const rollout = new Rollout(rolloutParts);
   await rollout.load();
   runners.follow(rollout);
   await services.durable.start();
@@ -159,13 +176,27 @@ async function assemble(
   const collector = setInterval(() => void rollout.collectArtifacts(), COLLECT_EVERY_MS);
   parts.defer(() => clearInterval(collector));
 
-  const trigger = httpTrigger({
-    ...{ routes, pipeline, logger },
-    hasSeveralOrgs: () => store.orgs.count > 1,
+  const visited = {
+    routes,
     trustsProxy: config.trust_proxy,
-    mostBodyBytes: config.max_body_mb * MIB,
-    onVisit: (visit) => observers.metrics.addVisit(visit),
-  });
+    logger,
+    onVisit: observers.metrics.addVisit.bind(observers.metrics),
+  };
+  const trigger = endpointTrigger(
+    {
+      ...visited,
+      ...typed,
+      orgOf: (name) => store.orgs.get(name),
+      bodyMemory: calls.bodyMemory,
+      publicUrl: config.public_url,
+    },
+    httpTrigger({
+      ...visited,
+      pipeline,
+      hasSeveralOrgs: () => store.orgs.count > 1,
+      mostBodyBytes: config.max_body_mb * MIB,
+    }),
+  );
   const certificate = readCertificate(config);
   const gateway = publicServer(trigger, certificate);
   parts.defer(followCertificate(config, (renewed) => gateway.setCertificate(renewed), logger));
@@ -174,7 +205,9 @@ async function assemble(
   const publicSide = await keep(listen(gateway, config.host, config.port, "--port", certificate && "https"));
 
   const api = controlApi({
-    ...{ version: VERSION, store, rollout, logger },
+    ...{ version: VERSION, store, rollout, sites: routes, scheduler: typed.scheduler, logger },
+    tester: new Tester({ ...rolloutParts, run: (order) => typed.executor.run(order) }),
+    publicUrl: config.public_url ?? publicSide.url,
     ...viewsOf({ routes, calls, runners, observers }),
     awsSetup: new AwsSetup({ store, sites: routes, provisioner, aws: lambda.access }),
     eventing: services.eventing,
@@ -195,6 +228,7 @@ async function assemble(
   });
   const admin = createServer(getRequestListener(api.fetch));
   const adminSide = await keep(listen(admin, config.admin_host, config.admin_port, "--admin-port"));
+  typed.scheduler.start();
 
   return {
     url: publicSide.url,
@@ -207,11 +241,12 @@ async function assemble(
       publicSide.stopAccepting();
       services.eventing.dispatcher.stop();
       services.durable.stop();
+      void typed.scheduler.stop();
       const grace = sleep(config.shutdown_seconds * 1000, undefined, { signal: impatience, ref: false });
       await Promise.race([Promise.all([pipeline.idle(), rollout.idle()]), grace.catch(() => {})]);
       provisioner.close();
       await runners.close();
-      await Promise.all([pipeline.idle(), rollout.idle()]);
+      await Promise.all([pipeline.idle(), rollout.idle(), typed.scheduler.stop()]);
       await parts.disposeAsync();
     },
   };

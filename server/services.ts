@@ -1,6 +1,8 @@
 /** Wires the services, and the two ways to them: each instance's door, and the listener for remote runners. */
 import { EventEmitter, once } from "node:events";
 import { join } from "node:path";
+import type { Download } from "../gateway/typed/auth/jwt.ts";
+import type { Clock } from "../model/clock.ts";
 import type { FairShare } from "../model/fair-share.ts";
 import { type EgressPolicy, EgressRefusal } from "../model/host-rules.ts";
 import { INSTANCE_PATHS } from "../model/instance-protocol.ts";
@@ -8,9 +10,9 @@ import type { Gateway } from "../model/internal-call.ts";
 import type { LogEntry, Logger } from "../model/log.ts";
 import type { LogSource, Revision } from "../model/revision.ts";
 import type { SiteFunction } from "../model/site.ts";
+import type { Running } from "../model/typed/execution.ts";
 import { servicesApp } from "../services/app.ts";
 import { bindingRoutes } from "../services/bindings/routes.ts";
-import type { Clock } from "../services/clock.ts";
 import { withCallbacks } from "../services/dapr/callbacks.ts";
 import { Configuration } from "../services/dapr/configuration.ts";
 import { grpcRoutes } from "../services/dapr/grpc/routes.ts";
@@ -27,12 +29,16 @@ import { type Authorizer, Guard } from "../services/identity/guard.ts";
 import { Intake } from "../services/intake.ts";
 import { Invocation } from "../services/invocation/invocation.ts";
 import { invocationRoutes } from "../services/invocation/routes.ts";
+import { download, wayTo } from "../services/own-egress.ts";
 import { resolverByOrg, systemResolver } from "../services/resolver.ts";
 import type { StoreOf } from "../services/secrets/outside-store.ts";
 import { secretRoutes } from "../services/secrets/routes.ts";
 import { Secrets } from "../services/secrets/secrets.ts";
 import { stateRoutes } from "../services/state/routes.ts";
 import { State } from "../services/state/state.ts";
+import { capabilitiesOf } from "../services/typed/capabilities.ts";
+import { NamedQueries, type QueryMode } from "../services/typed/queries.ts";
+import { capabilityRoutes } from "../services/typed/routes.ts";
 import type { Store } from "../store/store.ts";
 import { awsSecrets } from "./aws-secrets.ts";
 import type { Config } from "./config.ts";
@@ -53,6 +59,8 @@ interface ServicesParts {
   sockets: FairShare;
   /** Writes to a function's log. */
   log(source: LogSource, entry: LogEntry): void;
+  executionOf(id: string): Running | undefined;
+  queryMode: QueryMode;
   clock: Clock;
   logger: Logger;
 }
@@ -67,6 +75,7 @@ export interface Services {
   serve(functions: readonly SiteFunction[]): void;
   secrets: Secrets;
   secretStoreOf: StoreOf;
+  download: Download;
   openDoor(revision: Revision, working: string, token?: string): Promise<() => void>;
   /** An org has been suspended: all that is cached for it goes. */
   forget(org: string): void;
@@ -125,7 +134,13 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
   });
   started.defer(durable.close);
 
-  const caches: { forget(org: string): void }[] = [stores, secrets];
+  const queries = new NamedQueries({
+    ...{ mode: parts.queryMode, approvals: store.approvals, secrets },
+    wayTo: (org, destination) => wayTo(egress, org, destination),
+  });
+  started.defer(() => queries.close());
+
+  const caches: { forget(org: string): void }[] = [stores, secrets, store.cache];
   const onCall = metrics.addCall.bind(metrics);
   const intake = new Intake(onCall);
   const app = servicesApp({
@@ -149,6 +164,11 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
         bindings: daprd.bindings,
       }),
       eventRoutes(eventing.events),
+      capabilityRoutes({
+        capabilities: capabilitiesOf(store, secrets, queries),
+        executionOf: parts.executionOf,
+        guard,
+      }),
       invocationRoutes(invocation),
       durableRoutes({ ...durable, guard }),
     ],
@@ -171,6 +191,7 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     },
     secrets,
     secretStoreOf,
+    download: (...given) => download(egress, ...given),
     // Whoever speaks on a door is its instance, so there is no token in a sandbox to steal.
     async openDoor(revision, working, token) {
       const server = serviceServer(app, atDoor({ revision }, token)).on("connection", (socket) => {

@@ -1,7 +1,7 @@
 /** What each route of the services is given. */
 import type { Http2Bindings, HttpBindings } from "@hono/node-server";
 import type { Context, Hono, MiddlewareHandler } from "hono";
-import type { Hold } from "./body.ts";
+import type { Hold } from "../model/body.ts";
 import type { Caller } from "./identity/caller.ts";
 
 export interface ServicesEnv {

@@ -1,11 +1,11 @@
 /** One request that the server makes for an org, with a deadline, and its answer read whole. */
 import type { IncomingHttpHeaders } from "node:http";
 import type { Dispatcher } from "undici";
+import { readWhole } from "../model/body.ts";
 import { LoamsError, systemCodeOf } from "../model/errors.ts";
 import { FairShare } from "../model/fair-share.ts";
 import { EgressRefusal } from "../model/host-rules.ts";
 import { MIB } from "../model/limits.ts";
-import { readWhole } from "./body.ts";
 
 /** As in daprd. */
 export const EXCHANGE_BYTES = 4 * MIB;

@@ -1,9 +1,9 @@
+import { heldBody } from "../model/body.ts";
 import { LoamsError } from "../model/errors.ts";
 import { FairShare } from "../model/fair-share.ts";
 import { LIMITS } from "../model/limits.ts";
 import type { Placement } from "../model/revision.ts";
 import { TokenBucket } from "../model/token-bucket.ts";
-import { heldBody } from "./body.ts";
 import type { ServiceContext } from "./context.ts";
 
 export type OnCall = (placement: Placement, api: string, status: number, seconds: number) => void;

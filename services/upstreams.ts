@@ -25,11 +25,7 @@ export interface Way {
 type Open = (lookup: LookupFunction) => Promise<Socket>;
 
 /** The check sits inside the socket's own lookup, so the address that was checked is the address that is dialled. */
-async function dial(
-  { resolve, sockets, mayBePrivate }: Way,
-  destination: Destination,
-  open: Open,
-): Promise<Socket> {
+export function vettedLookup({ resolve, mayBePrivate }: Way, destination: Destination): LookupFunction {
   const vet = <Found extends { address: string }[]>(found: Found): Found => {
     if (!mayBePrivate)
       requirePublic(
@@ -40,7 +36,7 @@ async function dial(
   };
   // A socket looks nothing up for an address.
   if (isIP(destination.host)) vet([{ address: destination.host }]);
-  const lookup: LookupFunction = (hostname, _options, done) => {
+  return (hostname, _options, done) => {
     resolve(hostname)
       .then(vet)
       .then(
@@ -48,6 +44,11 @@ async function dial(
         (error) => done(error, []),
       );
   };
+}
+
+async function dial(way: Way, destination: Destination, open: Open): Promise<Socket> {
+  const { sockets } = way;
+  const lookup = vettedLookup(way, destination);
   if (!sockets.take()) throw new EgressRefusal("the org has too many connections open");
   try {
     return (await open(lookup)).once("close", sockets.give);

@@ -87,7 +87,7 @@ export class Artifacts {
     return this.#objects.read(artifactKey(artifact), span, signal);
   }
 
-  /** Removes the org's artifacts that no deployment names and nobody has asked about since `wantedBefore`. */
+  /** Removes the org's artifacts that no deployment or saved version names and nobody has asked about since `wantedBefore`. */
   collect(org: string, wantedBefore: Date): Promise<void> {
     return this.#changes.run(org, async () => {
       if (this.#holds > 0) return;
@@ -96,7 +96,10 @@ export class Artifacts {
         .where("org", "=", org)
         .where("wanted_at", "<=", wantedBefore.toISOString())
         .where("digest", "not in", ({ selectFrom }) =>
-          selectFrom("deployment_artifacts").select("digest").where("org", "=", org),
+          selectFrom("deployment_artifacts")
+            .select("digest")
+            .where("org", "=", org)
+            .union(selectFrom("function_versions").select("digest").where("org", "=", org)),
         )
         .returning(["org", "digest"])
         .execute();

@@ -41,6 +41,17 @@ const TABLES = [
   "entries",
   "blobs",
   "logs",
+  "drafts",
+  "function_versions",
+  "query_approvals",
+  "schedules",
+  "ticks",
+  "webhook_receipts",
+  "records",
+  "record_indexes",
+  "record_keys",
+  "executions",
+  "audit",
 ] as const;
 
 const Head = z.object({ loams_backup: z.literal(1), migration: z.string() });

@@ -1,14 +1,10 @@
 import type { Insertable } from "kysely";
 import type { LogQuery } from "../model/api.ts";
-import { LIMITS, MIB } from "../model/limits.ts";
+import { LIMITS } from "../model/limits.ts";
 import type { LogEntry, Logger, LogLine } from "../model/log.ts";
 import type { LogSource } from "../model/revision.ts";
+import { Batch } from "./batch.ts";
 import type { Database, Tables } from "./tables.ts";
-
-const WRITE_AFTER_MS = 200;
-const ROWS_PER_STATEMENT = 500;
-/** Of one org, for a disk that can't keep up. One revision's burst fits. */
-const MOST_WAITING_BYTES = 24 * MIB;
 
 type Row = Insertable<Tables["logs"]>;
 type Owner = { org: string; name: string };
@@ -16,38 +12,22 @@ type Owner = { org: string; name: string };
 /** The newest lines of each project. They are written in batches, so logging never holds up a call. */
 export class Logs {
   readonly #database: Database;
-  readonly #logger: Logger;
-  #waiting: Row[] = [];
-  readonly #waitingBytes = new Map<string, number>();
-  #timer: NodeJS.Timeout | undefined;
-  #written: Promise<void> = Promise.resolve();
+  readonly #batch: Batch<Row>;
 
   constructor(database: Database, logger: Logger) {
     this.#database = database;
-    this.#logger = logger;
+    this.#batch = new Batch({
+      ...{ database, subject: "log lines", logger },
+      insert: (transaction, rows) => transaction.insertInto("logs").values(rows).execute(),
+      afterwards: dropOldest,
+    });
   }
 
   append(revision: LogSource, { level, message, invocationId }: LogEntry): void {
-    const before = this.#waitingBytes.get(revision.org) ?? 0;
-    if (before > MOST_WAITING_BYTES) return;
     const { org, project, environment, function: fn, version } = revision;
     const time = new Date().toISOString();
-    this.#waiting.push({
-      org,
-      project,
-      environment,
-      function: fn,
-      version,
-      time,
-      level,
-      message,
-      invocation_id: invocationId ?? null,
-    });
-    const bytes = before + 256 + message.length;
-    this.#waitingBytes.set(org, bytes);
-    if (bytes > MOST_WAITING_BYTES)
-      this.#logger.warn({ org }, "An org logs faster than is stored, and loses lines");
-    this.#timer ??= setTimeout(() => this.flush(), WRITE_AFTER_MS);
+    const row = { org, project, environment, function: fn, version, time, level, message };
+    this.#batch.add({ ...row, invocation_id: invocationId ?? null }, message.length);
   }
 
   /** Oldest first: the newest `limit` lines, or with `after` the next ones. */
@@ -73,40 +53,23 @@ export class Logs {
   }
 
   flush(): Promise<void> {
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
-    this.#written = this.#written
-      .then(() => this.#write())
-      .catch((error) => this.#logger.error({ err: error }, "Function logs could not be stored"));
-    return this.#written;
+    return this.#batch.flush();
   }
+}
 
-  async #write(): Promise<void> {
-    const rows = this.#waiting;
-    if (rows.length === 0) return;
-    this.#waiting = [];
-    this.#waitingBytes.clear();
-    await this.#database.transaction().execute(async (transaction) => {
-      for (let i = 0; i < rows.length; i += ROWS_PER_STATEMENT) {
-        await transaction
-          .insertInto("logs")
-          .values(rows.slice(i, i + ROWS_PER_STATEMENT))
-          .execute();
-      }
-      for (const { org, project } of new Map(rows.map((row) => [row.project, row])).values()) {
-        const newestDropped = transaction
-          .selectFrom("logs")
-          .select("id")
-          .where(({ and }) => and({ org, project }))
-          .orderBy("id", "desc")
-          .limit(1)
-          .offset(LIMITS.logLinesPerProject);
-        await transaction
-          .deleteFrom("logs")
-          .where(({ and }) => and({ org, project }))
-          .where("id", "<=", newestDropped)
-          .execute();
-      }
-    });
+async function dropOldest(transaction: Database, rows: Row[]): Promise<void> {
+  for (const { org, project } of new Map(rows.map((row) => [row.project, row])).values()) {
+    const newestDropped = transaction
+      .selectFrom("logs")
+      .select("id")
+      .where(({ and }) => and({ org, project }))
+      .orderBy("id", "desc")
+      .limit(1)
+      .offset(LIMITS.logLinesPerProject);
+    await transaction
+      .deleteFrom("logs")
+      .where(({ and }) => and({ org, project }))
+      .where("id", "<=", newestDropped)
+      .execute();
   }
 }

@@ -9,6 +9,7 @@ import * as addStorage from "./migrations/0006-add-storage.ts";
 import * as addEvents from "./migrations/0007-add-events.ts";
 import * as addComponents from "./migrations/0008-add-components.ts";
 import * as addDurable from "./migrations/0009-add-durable.ts";
+import * as addTyped from "./migrations/0010-add-typed.ts";
 
 export const MIGRATIONS: Record<string, Migration> = {
   "0001-create-tables": createTables,
@@ -20,4 +21,5 @@ export const MIGRATIONS: Record<string, Migration> = {
   "0007-add-events": addEvents,
   "0008-add-components": addComponents,
   "0009-add-durable": addDurable,
+  "0010-add-typed": addTyped,
 };

@@ -1,6 +1,7 @@
 /** The thread that holds a SQLite connection, so that no query or fsync stops the event loop. */
-import { DatabaseSync, type SQLInputValue, type SQLOutputValue } from "node:sqlite";
+import { DatabaseSync, type SQLInputValue, type SQLOutputValue, type StatementSync } from "node:sqlite";
 import { parentPort, workerData } from "node:worker_threads";
+import { LRUCache } from "lru-cache";
 import { messageOf } from "../model/errors.ts";
 import { MIB } from "../model/limits.ts";
 
@@ -9,6 +10,8 @@ type Query = { sql: string; parameters: SQLInputValue[]; paged?: true } | "more"
 type Row = Record<string, SQLOutputValue>;
 
 const PAGE = { rows: 1000, bytes: MIB };
+/** Preparing a statement costs more than running most. A longer one has a list of rows, and seldom comes again. */
+const LONGEST_KEPT = 2048;
 
 const { path, readOnly }: { path: string; readOnly: boolean } = workerData;
 
@@ -24,6 +27,10 @@ if (!readOnly)
     `pragma journal_mode = wal; pragma synchronous = full; pragma journal_size_limit = ${64 * MIB}`,
   );
 
+const prepared = new LRUCache<string, StatementSync>({
+  max: 500,
+  memoMethod: (sql) => database.prepare(sql),
+});
 let cursor: Iterator<Row> | undefined;
 
 parentPort?.on("message", (query: Query) => {
@@ -35,7 +42,8 @@ parentPort?.on("message", (query: Query) => {
   }
   try {
     if (query === "more") return parentPort?.postMessage({ rows: nextPage() });
-    const statement = database.prepare(query.sql);
+    const isKept = !query.paged && query.sql.length <= LONGEST_KEPT;
+    const statement = isKept ? prepared.memo(query.sql) : database.prepare(query.sql);
     cursor = query.paged && statement.iterate(...query.parameters);
     parentPort?.postMessage({ rows: cursor ? nextPage() : statement.all(...query.parameters) });
   } catch (error) {

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import type { ExpressionBuilder } from "kysely";
+import { type ExpressionBuilder, sql } from "kysely";
 import { LoamsError } from "../model/errors.ts";
 import { LIMITS, MIB } from "../model/limits.ts";
 import type { Org } from "../model/org.ts";
@@ -10,6 +10,15 @@ import type { Database, Tables } from "./tables.ts";
 
 const MOST_WAITING = 4096;
 const SWEPT_AT_ONCE = 500;
+const LOOKED_AT_ONCE = 10_000;
+
+export interface KeyPattern {
+  prefix: string;
+  suffix: string;
+  /** With the empty key, from the first on. */
+  after: string;
+  limit: number;
+}
 
 export class StateStore {
   readonly #database: Database;
@@ -69,6 +78,36 @@ export class StateStore {
         return undefined;
       }),
     );
+  }
+
+  /** The first keys that match, in order. */
+  async keys(space: StateSpace, { prefix, suffix, after, limit }: KeyPattern, now: Date): Promise<string[]> {
+    const { org, project, environment, function: fn, store } = space;
+    // No key that starts with the prefix is long enough to sort after this.
+    const end = prefix + "\u{10ffff}".repeat(LIMITS.stateKeyBytes / 4);
+    const beyond = (last: string) => {
+      const isBefore = Buffer.from(last).compare(Buffer.from(prefix)) < 0;
+      return this.#database
+        .selectFrom("state")
+        .select("key")
+        .where(({ and }) => and({ project, environment, function: fn, store }))
+        .where("key", isBefore ? ">=" : ">", isBefore ? prefix : last)
+        .orderBy("key");
+    };
+    const found: string[] = [];
+    for (let last: string | undefined = after; last !== undefined && found.length < limit; ) {
+      const later: ReturnType<typeof beyond> = beyond(last);
+      const edge = later.where("key", "<=", end).limit(1).offset(LOOKED_AT_ONCE);
+      last = (await this.#turns.run(org, () => edge.executeTakeFirst()))?.key;
+      const matching = later
+        .where("key", "<=", last ?? end)
+        .where(sql`length(key)`, ">=", sql`length(${prefix + suffix})`)
+        .where(sql`substr(key, length(key) - length(${suffix}) + 1)`, "=", suffix)
+        .where((row) => row("expires_at", "is", null).or("expires_at", ">", now.toISOString()))
+        .limit(limit - found.length);
+      found.push(...(await this.#turns.run(org, () => matching.execute())).map((row) => row.key));
+    }
+    return found;
   }
 
   /** Removes some of what has expired. Resolves with whether there may be more. */

@@ -1,11 +1,16 @@
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import type { Logger } from "../model/log.ts";
+import { Serial } from "../model/serial.ts";
 import { Artifacts } from "./artifacts.ts";
 import { AwsAccounts } from "./aws-accounts.ts";
 import { backupLines, restore } from "./backup.ts";
 import { Blobs } from "./blobs.ts";
 import { BurstSpending } from "./burst-spending.ts";
+import { type Cache, cacheInMemory } from "./cache.ts";
+import { IndexUpkeep } from "./collections/indexes.ts";
+import { Records } from "./collections/records.ts";
+import { Searches } from "./collections/search.ts";
 import { Components } from "./components.ts";
 import { bytesStoredBy } from "./data-quota.ts";
 import { migrate, openDatabase, openMoment } from "./database.ts";
@@ -28,9 +33,17 @@ import { SecretRows } from "./secrets.ts";
 import { StateStore } from "./state.ts";
 import { Sweeper } from "./sweeper.ts";
 import { Tokens } from "./tokens.ts";
+import { Approvals } from "./typed/approvals.ts";
+import { Audit } from "./typed/audit.ts";
+import { Drafts } from "./typed/drafts.ts";
+import { Executions } from "./typed/executions.ts";
+import { Receipts } from "./typed/receipts.ts";
+import { Schedules } from "./typed/schedules.ts";
 
 const OBJECTS_FOLDER = "objects";
 const KEY_FILE = "secrets.key";
+/** Of one org, which has one read of its collections at the database at a time. */
+const MOST_READS_WAITING = 4096;
 
 export interface Store {
   orgs: Orgs;
@@ -56,6 +69,16 @@ export interface Store {
   projectKeys: ProjectKeys;
   promises: Promises;
   runs: Runs;
+  cache: Cache;
+  records: Records;
+  searches: Searches;
+  indexes: IndexUpkeep;
+  drafts: Drafts;
+  approvals: Approvals;
+  schedules: Schedules;
+  receipts: Receipts;
+  executions: Executions;
+  audit: Audit;
   backupLines(): AsyncIterable<string>;
   close(): Promise<void>;
 }
@@ -73,7 +96,11 @@ export async function openStore(
     const artifacts = new Artifacts(database, objects);
     const logs = new Logs(database, logger);
     const burstSpending = await BurstSpending.load(database, logger);
-    const flush = (): Promise<unknown> => Promise.all([logs.flush(), burstSpending.flush()]);
+    const commits = new GroupCommit(database);
+    const executions = new Executions(database, logger);
+    const audit = new Audit(database, commits, logger);
+    const flush = (): Promise<unknown> =>
+      Promise.all([logs, burstSpending, executions, audit].map((it) => it.flush()));
     async function* linesOfNow(): AsyncGenerator<string> {
       const moment = await openMoment(folder);
       try {
@@ -93,7 +120,11 @@ export async function openStore(
     sweeper.add((now) => state.sweep(now));
     const eventQueue = new EventQueue(database);
     sweeper.add((now) => eventQueue.sweep(now));
-    const durableCommits = new GroupCommit(database);
+    const indexes = new IndexUpkeep(database, commits);
+    sweeper.add((now) => indexes.sweep(now));
+    const receipts = new Receipts(database, commits);
+    sweeper.add((now) => receipts.sweep(now));
+    const readers = new Serial(MOST_READS_WAITING);
     return {
       orgs: await Orgs.load(database),
       tokens: new Tokens(database),
@@ -115,8 +146,18 @@ export async function openStore(
       eventQueue,
       deadLetters: new DeadLetters(database),
       projectKeys: await ProjectKeys.load(database),
-      promises: new Promises(database, durableCommits),
-      runs: new Runs(database, durableCommits),
+      promises: new Promises(database, commits),
+      runs: new Runs(database, commits),
+      cache: cacheInMemory(),
+      records: new Records(database, commits, readers),
+      searches: new Searches(database, readers),
+      indexes,
+      drafts: new Drafts(database),
+      approvals: new Approvals(database),
+      schedules: new Schedules(database, commits),
+      receipts,
+      executions,
+      audit,
       async *backupLines() {
         await flush();
         yield* artifacts.heldFor(blobs.heldFor(linesOfNow()));

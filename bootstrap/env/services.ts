@@ -1,22 +1,15 @@
 /** `env.SECRETS` and `env.LOAMS`, which are clients of the same Dapr API that apps use. */
 import { OWN } from "../../model/services-protocol.ts";
 import type { Loams, PublishOptions, Secrets } from "../../sdk/index.ts";
-import { type Ask, DOOR_ORIGIN } from "./ask.ts";
+import { ASK, type Ask, DOOR_ORIGIN } from "./ask.ts";
 import { durableOf } from "./durable.ts";
 import { stateOf } from "./state.ts";
-
-const ASK = Symbol.for("loams.ask");
 
 /** They are not enumerable, so code that lists `env` finds only what its manifest declares. */
 export function addServices<Env extends object>(env: Env, ask: Ask): Env {
   for (const [name, value] of Object.entries(servicesOf(ask)))
     Object.defineProperty(env, name, { value, enumerable: false, configurable: true, writable: true });
   return Object.defineProperty(env, ASK, { value: ask, configurable: true });
-}
-
-/** The way to the services that an `env` was made with. */
-export function askOf(env: unknown): Ask {
-  return Reflect.get(Object(env), ASK);
 }
 
 function servicesOf(ask: Ask): { SECRETS: Secrets; LOAMS: Loams } {

@@ -2,7 +2,8 @@ import { resolve } from "node:path";
 import { Agent, Dispatcher1Wrapper, setGlobalDispatcher } from "undici";
 import { INSTANCE_PATHS, SCHEME_HEADER } from "../../model/instance-protocol.ts";
 import { ACCEPT_ENCODING } from "../encoding.ts";
-import { type Ask, askWith, DOOR_ORIGIN } from "../env/ask.ts";
+import { type Ask, DOOR_ORIGIN } from "../env/ask.ts";
+import { askWith } from "../env/ask-with.ts";
 
 /** To be made before `fetch` is wrapped. */
 export function askThroughDoor(): Ask {

@@ -1,5 +1,6 @@
 import { TOKEN_HEADER } from "../../model/services-protocol.ts";
-import { type Ask, askWith } from "../env/ask.ts";
+import type { Ask } from "../env/ask.ts";
+import { askWith } from "../env/ask-with.ts";
 import { destinationOf, type FindAccess } from "./access.ts";
 import { Turns } from "./turns.ts";
 

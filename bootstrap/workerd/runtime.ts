@@ -1,7 +1,8 @@
 import { env } from "cloudflare:workers";
 import { captureConsole, log } from "../console.ts";
 import { keepAsFetched, watchEncodeBody } from "../encoding.ts";
-import { askWith, DOOR_ORIGIN } from "../env/ask.ts";
+import { DOOR_ORIGIN } from "../env/ask.ts";
+import { askWith } from "../env/ask-with.ts";
 import { addServices } from "../env/services.ts";
 import { type ExecutionContext, type FunctionModule, handlerOf, invoke, lendWaitUntil } from "../invoke.ts";
 import { watchFetch } from "../outbound.ts";

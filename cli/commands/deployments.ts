@@ -7,11 +7,14 @@ import { progress, type Reporting, report, table } from "../terminal.ts";
 
 export function reportActivation(options: Reporting, activation: Activation): void {
   for (const warning of activation.warnings) progress(`warning: ${warning}`);
-  report(options, activation, ({ id, project, environment, functions }) => {
-    const rows = functions.flatMap(({ name, urls: [first = "(not public)", ...rest] }) => [
-      [`  ${name}`, first],
-      ...rest.map((url) => ["", url]),
-    ]);
+  report(options, activation, ({ id, project, environment, functions, endpoints }) => {
+    const rows = functions.flatMap(
+      ({ name, typed, urls: [first = typed ? "(typed)" : "(not public)", ...rest] }) => [
+        [`  ${name}`, first],
+        ...rest.map((url) => ["", url]),
+      ],
+    );
+    rows.push(...endpoints.map(({ name, url }) => [`  ${name}`, url]));
     return `${project} is serving ${id} in ${environment}\n${table([], rows)}`;
   });
 }

@@ -128,9 +128,12 @@ async function rebuildOnSave(
   };
 }
 
-function describe({ project, functions }: Activation, root: string): string {
+function describe({ project, functions, endpoints }: Activation, root: string): string {
   const reachable = functions.filter((fn) => fn.urls.length > 0);
   const lines = reachable.flatMap(({ name, urls }) => urls.map((url) => `  ${name}  ${url}`));
-  const first = reachable.length === 1 ? `${root}/` : reachable[0]?.urls[0];
-  return [`Serving ${project}`, ...lines, ...(first ? ["", `Try it:  curl ${first}`, ""] : [])].join("\n");
+  lines.push(...endpoints.map(({ name, url }) => `  ${name}  ${url}`));
+  const url = reachable.length === 1 ? `${root}/` : reachable[0]?.urls[0];
+  const typed = functions.find((fn) => fn.typed);
+  const first = url ? `curl ${url}` : typed && `loams invoke ${typed.name} --input '{}'`;
+  return [`Serving ${project}`, ...lines, ...(first ? ["", `Try it:  ${first}`, ""] : [])].join("\n");
 }

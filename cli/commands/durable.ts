@@ -4,7 +4,7 @@ import { LoamsError } from "../../model/errors.ts";
 import { parseAs } from "../../model/problems.ts";
 import { Client } from "../client.ts";
 import { type ProjectOptions, projectPath } from "../project-option.ts";
-import { duration, figure, progress, report, table } from "../terminal.ts";
+import { duration, figure, oneLine, progress, report, table } from "../terminal.ts";
 
 const VALUE_LENGTH = 60;
 
@@ -23,8 +23,8 @@ export async function list(
     table(
       ["ID", "FUNCTION", "STATE", "STARTED", "WALL", "CPU", "REPLAYS"],
       runs.map((run) => [
-        line(run.id),
-        line(run.name ?? "-"),
+        oneLine(run.id),
+        oneLine(run.name ?? "-"),
         stateOf(run),
         run.created_at,
         ...timesOf(run),
@@ -32,7 +32,7 @@ export async function list(
       ]),
     ),
   );
-  if (runs.length === limit) progress(`There may be more: --after ${line(runs.at(-1)?.id ?? "")}`);
+  if (runs.length === limit) progress(`There may be more: --after ${oneLine(runs.at(-1)?.id ?? "")}`);
 }
 
 export async function show(id: string, options: Options): Promise<void> {
@@ -41,17 +41,17 @@ export async function show(id: string, options: Options): Promise<void> {
   });
   const [wall, cpu] = timesOf(run);
   const facts = [
-    ["run", line(run.id)],
+    ["run", oneLine(run.id)],
     ["state", stateOf(run)],
     ["deployment", run.deployment ?? "-"],
     ["started", run.created_at],
     ["time", `${wall} wall, ${cpu} CPU in ${run.replays} ${run.replays === 1 ? "replay" : "replays"}`],
-    ...(run.failure === null ? [] : [["last failure", line(run.failure)]]),
+    ...(run.failure === null ? [] : [["last failure", oneLine(run.failure)]]),
   ];
   const steps = run.steps.map((step) => [
-    line(step.id),
+    oneLine(step.id),
     step.kind,
-    line(step.name ?? "-"),
+    oneLine(step.name ?? "-"),
     step.state,
     ...timesOf(step),
     remarkOf(step),
@@ -65,7 +65,7 @@ export async function show(id: string, options: Options): Promise<void> {
 }
 
 export async function start(name: string, id: string, args: string[], options: Options): Promise<void> {
-  const body = { name, id, args: args.map((text) => jsonIn(text, `The argument ${line(text)}`)) };
+  const body = { name, id, args: args.map((text) => jsonIn(text, `The argument ${oneLine(text)}`)) };
   await post("runs", body, options);
 }
 
@@ -83,7 +83,7 @@ async function post(path: string, body: object, options: Options): Promise<void>
     query: { environment: options.env },
     body,
   });
-  report(options, standing, ({ id, state }) => `${line(id)} is ${state.replace("_", " ")}`);
+  report(options, standing, ({ id, state }) => `${oneLine(id)} is ${state.replace("_", " ")}`);
 }
 
 function jsonIn(text: string, subject: string): unknown {
@@ -106,9 +106,4 @@ function remarkOf({ kind, state, value, timeout_at }: Step): string {
   if (state === "pending") return kind === "sleep" || kind === "promise" ? `until ${timeout_at}` : "";
   const text = JSON.stringify(value) ?? "";
   return text.length > VALUE_LENGTH ? `${text.slice(0, VALUE_LENGTH - 1)}…` : text;
-}
-
-/** Whoever started a run chose its id, which must not pass for rows of its own. */
-function line(text: string): string {
-  return /[\n\t]/.test(text) ? JSON.stringify(text) : text;
 }

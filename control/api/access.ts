@@ -65,13 +65,28 @@ export async function visibleProject(
   return project;
 }
 
-/** The project in a route's path, with its org. */
+/** The project in a route's path. */
+export function projectIn(store: Store, c: Context<ApiEnv>): Promise<Project> {
+  return visibleProject(store, c.var.token, c.req.param("project") ?? "", c.req.query("org"));
+}
+
 export async function ownerOf(store: Store, c: Context<ApiEnv>): Promise<{ org: string; project: string }> {
-  const { org, name } = await visibleProject(
-    store,
-    c.var.token,
-    c.req.param("project") ?? "",
-    c.req.query("org"),
-  );
+  const { org, name } = await projectIn(store, c);
   return { org, project: name };
+}
+
+/** Only the operator can see the other org, and most likely forgot to name it. */
+export async function orgToDeployIn(
+  store: Store,
+  token: Token,
+  name: string,
+  asked: string | undefined,
+): Promise<string> {
+  const org = visibleOrg(store, token, asked).name;
+  const [existing] = await visibleProjects(store, token, { name });
+  if (!existing || existing.org === org) return org;
+  throw new LoamsError(
+    "CONFLICT",
+    `The project "${name}" belongs to the org "${existing.org}"; pass --org ${existing.org}`,
+  );
 }

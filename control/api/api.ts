@@ -11,17 +11,22 @@ import { refuseSandboxToken } from "../../model/sandbox-token.ts";
 import { TOKEN_HEADER } from "../../model/services-protocol.ts";
 import { type ApiEnv, authenticate } from "./access.ts";
 import { artifactRoutes } from "./artifacts.ts";
+import { auditChanges, auditRoutes } from "./audit.ts";
 import { awsRoutes } from "./aws.ts";
 import { componentRoutes } from "./components.ts";
 import { deploymentRoutes } from "./deployments.ts";
 import { durableRoutes } from "./durable.ts";
 import { eventRoutes } from "./events.ts";
+import { executionRoutes } from "./executions.ts";
+import { functionRoutes } from "./functions.ts";
 import { nodeRoutes } from "./node.ts";
 import { orgRoutes } from "./orgs.ts";
 import type { Api, ApiParts } from "./parts.ts";
 import { projectKeyRoutes } from "./project-keys.ts";
 import { projectRoutes } from "./projects.ts";
+import { queryRoutes } from "./queries.ts";
 import { sandboxKeyRoutes } from "./sandbox-keys.ts";
+import { scheduleRoutes } from "./schedules.ts";
 import { secretRoutes } from "./secrets.ts";
 import { tokenRoutes } from "./tokens.ts";
 
@@ -50,6 +55,7 @@ export function controlApi(parts: ApiParts): Api {
   api.use("/v1/*", authenticate(parts.store), (c, next) =>
     (c.req.method === "PUT" ? uploads : documents)(c, next),
   );
+  api.use("/v1/*", auditChanges(parts));
   for (const routes of [
     orgRoutes,
     tokenRoutes,
@@ -60,6 +66,11 @@ export function controlApi(parts: ApiParts): Api {
     secretRoutes,
     artifactRoutes,
     deploymentRoutes,
+    functionRoutes,
+    executionRoutes,
+    scheduleRoutes,
+    queryRoutes,
+    auditRoutes,
     eventRoutes,
     durableRoutes,
     projectKeyRoutes,

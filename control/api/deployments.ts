@@ -2,37 +2,42 @@ import { z } from "zod";
 import { Activation, Deployment, FailedBuild, NewDeployment, type Project } from "../../model/api.ts";
 import { LoamsError } from "../../model/errors.ts";
 import { ENVIRONMENTS, Environment } from "../../model/names.ts";
-import type { Token } from "../../model/org.ts";
 import { table } from "../../model/problems.ts";
+import { endpointsOf } from "../../model/site.ts";
 import type { DeploymentRow } from "../../store/deployments.ts";
 import { type Activated, noSuchDeployment } from "../rollout.ts";
 import { functionsIn } from "../sites.ts";
-import { visibleOrg, visibleProject, visibleProjects } from "./access.ts";
+import { orgToDeployIn, projectIn } from "./access.ts";
 import { gives, needs, OR_AN_ERROR, OrgQuery, ProjectParam, takes } from "./describe.ts";
 import type { Api, ApiParts } from "./parts.ts";
 
 const DeploymentId = z.string().max(100);
 const inProject = { params: ProjectParam, query: OrgQuery };
 
-export function deploymentRoutes(api: Api, { store, rollout, urlsOf, warningsOf }: ApiParts): void {
+export function deploymentRoutes(
+  api: Api,
+  { store, rollout, urlsOf, publicUrl, warningsOf }: ApiParts,
+): void {
   function activationOf({ id, site, warnings }: Activated): Activation {
     const functions = site.functions.map((fn) => {
       const { function: name, version, runner, burst } = fn.revision;
-      return { name, version, runner, burst, urls: urlsOf(fn) };
+      return { name, version, runner, burst, typed: fn.typed && (true as const), urls: urlsOf(fn) };
     });
     const { org, project, environment } = site;
-    return { id, org, project, environment, functions, warnings: [...warningsOf(site), ...warnings] };
-  }
-
-  /** Only the operator can see the other org, and most likely forgot to name it. */
-  async function orgToDeployIn(token: Token, name: string, asked: string | undefined): Promise<string> {
-    const org = visibleOrg(store, token, asked).name;
-    const [existing] = await visibleProjects(store, token, { name });
-    if (!existing || existing.org === org) return org;
-    throw new LoamsError(
-      "CONFLICT",
-      `The project "${name}" belongs to the org "${existing.org}"; pass --org ${existing.org}`,
-    );
+    const endpoints = endpointsOf(site).map(({ name, endpoint, prefix }) => ({
+      name,
+      kind: endpoint.kind,
+      url: new URL(prefix, publicUrl).href,
+    }));
+    return {
+      id,
+      org,
+      project,
+      environment,
+      functions,
+      endpoints,
+      warnings: [...warningsOf(site), ...warnings],
+    };
   }
 
   api.openapi(
@@ -48,7 +53,7 @@ export function deploymentRoutes(api: Api, { store, rollout, urlsOf, warningsOf 
       const { snapshot, build_log: buildLog } = c.req.valid("json");
       if (snapshot.project !== project)
         throw new LoamsError("VALIDATION_ERROR", "The snapshot is of another project");
-      const org = await orgToDeployIn(c.var.token, project, c.req.valid("query").org);
+      const org = await orgToDeployIn(store, c.var.token, project, c.req.valid("query").org);
       return c.json(
         activationOf(await rollout.deploy({ org, project, buildLog, createdBy: c.var.token.id }, snapshot)),
         201,
@@ -66,7 +71,7 @@ export function deploymentRoutes(api: Api, { store, rollout, urlsOf, warningsOf 
     },
     async (c) => {
       const { project } = c.req.valid("param");
-      const org = await orgToDeployIn(c.var.token, project, c.req.valid("query").org);
+      const org = await orgToDeployIn(store, c.var.token, project, c.req.valid("query").org);
       const buildLog = c.req.valid("json").build_log;
       return c.json(
         { id: await rollout.recordFailure({ org, project, buildLog, createdBy: c.var.token.id }) },
@@ -84,12 +89,7 @@ export function deploymentRoutes(api: Api, { store, rollout, urlsOf, warningsOf 
       responses: { 200: gives(z.array(Deployment)), ...OR_AN_ERROR },
     },
     async (c) => {
-      const project = await visibleProject(
-        store,
-        c.var.token,
-        c.req.valid("param").project,
-        c.req.valid("query").org,
-      );
+      const project = await projectIn(store, c);
       const rows = await store.deployments.list(project.name);
       return c.json(
         rows.map((row) => deploymentOf(project, row)),
@@ -108,7 +108,7 @@ export function deploymentRoutes(api: Api, { store, rollout, urlsOf, warningsOf 
     },
     async (c) => {
       const { project: name, id } = c.req.valid("param");
-      const project = await visibleProject(store, c.var.token, name, c.req.valid("query").org);
+      const project = await projectIn(store, c);
       const row = await store.deployments.find(name, id);
       if (!row) throw noSuchDeployment(name, id);
       return c.json(deploymentOf(project, row), 200);
@@ -124,12 +124,7 @@ export function deploymentRoutes(api: Api, { store, rollout, urlsOf, warningsOf 
       responses: { 200: gives(Activation), ...OR_AN_ERROR },
     },
     async (c) => {
-      const project = await visibleProject(
-        store,
-        c.var.token,
-        c.req.valid("param").project,
-        c.req.valid("query").org,
-      );
+      const project = await projectIn(store, c);
       return c.json(activationOf(await rollout.release(project)), 200);
     },
   );
@@ -146,12 +141,7 @@ export function deploymentRoutes(api: Api, { store, rollout, urlsOf, warningsOf 
       responses: { 200: gives(Activation), ...OR_AN_ERROR },
     },
     async (c) => {
-      const project = await visibleProject(
-        store,
-        c.var.token,
-        c.req.valid("param").project,
-        c.req.valid("query").org,
-      );
+      const project = await projectIn(store, c);
       const { environment, to } = c.req.valid("json");
       return c.json(activationOf(await rollout.rollback(project, environment, to)), 200);
     },

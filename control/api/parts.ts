@@ -2,6 +2,7 @@ import type { OpenAPIHono } from "@hono/zod-openapi";
 import type { FunctionActivity, NodeStatus } from "../../model/api.ts";
 import type { Logger } from "../../model/log.ts";
 import type { Site, SiteFunction } from "../../model/site.ts";
+import type { Execution } from "../../model/typed/execution.ts";
 import type { ComponentSetup } from "../../services/daprd/setup.ts";
 import type { Durable } from "../../services/durable/start.ts";
 import type { Eventing } from "../../services/events/start.ts";
@@ -9,6 +10,8 @@ import type { Store } from "../../store/store.ts";
 import type { AwsSetup } from "../aws-setup.ts";
 import type { Rollout } from "../rollout.ts";
 import type { SecretSetup } from "../secret-setup.ts";
+import type { Sites } from "../sites.ts";
+import type { Tester } from "../tester.ts";
 import type { ApiEnv } from "./access.ts";
 
 export type Api = OpenAPIHono<ApiEnv>;
@@ -18,6 +21,10 @@ export interface ApiParts {
   version: string;
   store: Store;
   rollout: Rollout;
+  sites: Pick<Sites, "find">;
+  tester: Tester;
+  scheduler: { runNow(site: Site, schedule: string): Promise<Execution> };
+  publicUrl: string;
   awsSetup: AwsSetup;
   eventing: Eventing;
   durable: Pick<Durable, "runs" | "review">;

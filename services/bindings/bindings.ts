@@ -1,11 +1,11 @@
 import { STATUS_CODES } from "node:http";
+import { tooLarge } from "../../model/body.ts";
 import { LoamsError } from "../../model/errors.ts";
 import { KIB } from "../../model/limits.ts";
 import { parseAs } from "../../model/problems.ts";
 import type { Revision } from "../../model/revision.ts";
 import type { Components, StoredComponent } from "../../store/components.ts";
 import type { Agents } from "../agents.ts";
-import { tooLarge } from "../body.ts";
 import { DaprError } from "../dapr/errors.ts";
 import type { DaprdClient } from "../daprd/client.ts";
 import { type Answer, EXCHANGE_BYTES, exchange } from "../exchange.ts";

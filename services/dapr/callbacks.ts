@@ -1,9 +1,10 @@
 /** An app with `protocol = "dapr-grpc"` takes calls and events through Dapr's `AppCallback`, and any other as they are. */
+
+import { holdFor } from "../../model/body.ts";
 import { FairShare } from "../../model/fair-share.ts";
 import type { Gateway, InternalCause } from "../../model/internal-call.ts";
 import { LIMITS } from "../../model/limits.ts";
 import type { SiteFunction } from "../../model/site.ts";
-import { holdFor } from "../body.ts";
 import { type Courier, causeOf } from "../events/courier.ts";
 import type { Way } from "./grpc/callback.ts";
 import type { TopicEvents } from "./grpc/on-topic-event.ts";

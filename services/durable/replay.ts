@@ -2,6 +2,8 @@
 import { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
+import { readWhole } from "../../model/body.ts";
+import type { Clock } from "../../model/clock.ts";
 import { kindOf, nameOf } from "../../model/durable.ts";
 import { LoamsError } from "../../model/errors.ts";
 import type { Gateway, InternalResponse } from "../../model/internal-call.ts";
@@ -15,8 +17,6 @@ import {
 import { type Answer, type DataOf, type PromiseRecord, TAGS } from "../../model/resonate.ts";
 import type { SiteFunction } from "../../model/site.ts";
 import type { ReplayCost } from "../../store/durable/runs.ts";
-import { readWhole } from "../body.ts";
-import type { Clock } from "../clock.ts";
 import { CpuSplit } from "./cpu-split.ts";
 import { type Failure, failureOf } from "./setback.ts";
 

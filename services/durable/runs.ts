@@ -1,4 +1,7 @@
 /** What people and functions do with runs, on either back end. Whoever calls this has checked the right to. */
+
+import { tooLarge } from "../../model/body.ts";
+import type { Clock } from "../../model/clock.ts";
 import { errorPayload, kindOf, nameOf, payloadOf, runOf } from "../../model/durable.ts";
 import {
   type NewRun,
@@ -15,8 +18,6 @@ import { type Answer, type Payload, type PromiseRecord, PromiseState, TAGS } fro
 import type { Placement } from "../../model/revision.ts";
 import { stepCpuOf } from "../../store/durable/runs.ts";
 import type { Store } from "../../store/store.ts";
-import { tooLarge } from "../body.ts";
-import type { Clock } from "../clock.ts";
 import type { Backend } from "./backend.ts";
 import { runView, stepView } from "./run-views.ts";
 import { exporterOf, type Versions } from "./targets.ts";

@@ -1,10 +1,11 @@
 /** Joins where promises are kept to who works on their tasks. */
+
+import type { Clock } from "../../model/clock.ts";
 import type { Gateway } from "../../model/internal-call.ts";
 import { LIMITS } from "../../model/limits.ts";
 import type { LogEntry, Logger } from "../../model/log.ts";
 import type { LogSource, Placement } from "../../model/revision.ts";
 import type { Store } from "../../store/store.ts";
-import type { Clock } from "../clock.ts";
 import { FunctionNotes } from "../notes.ts";
 import type { Backend, BackendEvents } from "./backend.ts";
 import { Dispatcher } from "./dispatcher.ts";

@@ -1,5 +1,6 @@
 /** The server as a Resonate worker: it holds a task's lease while a function replays it, and sees to what fails. */
 import { LRUCache } from "lru-cache";
+import type { Clock } from "../../model/clock.ts";
 import { errorPayload, nameOf, runOf } from "../../model/durable.ts";
 import type { Gateway } from "../../model/internal-call.ts";
 import { LIMITS } from "../../model/limits.ts";
@@ -9,7 +10,6 @@ import type { Placement, Revision } from "../../model/revision.ts";
 import { placementKey } from "../../model/secrets.ts";
 import type { SiteFunction } from "../../model/site.ts";
 import type { Store } from "../../store/store.ts";
-import type { Clock } from "../clock.ts";
 import type { FunctionNotes } from "../notes.ts";
 import { type Backend, type ReadyTask, SERVER_PID } from "./backend.ts";
 import type { Pollers } from "./pollers.ts";

@@ -1,9 +1,10 @@
 /** One attempt at one delivery: the call, what comes of it, and what the function's log is told. */
+
+import type { Clock } from "../../model/clock.ts";
 import { LoamsError } from "../../model/errors.ts";
 import { FailedCall } from "../../model/internal-call.ts";
 import type { LogEntry, Logger } from "../../model/log.ts";
 import type { Claim, Fate } from "../../store/events/queue.ts";
-import type { Clock } from "../clock.ts";
 import type { FunctionNotes } from "../notes.ts";
 import type { Courier } from "./courier.ts";
 import { fateOf, type Verdict } from "./fate.ts";

@@ -3,13 +3,13 @@
  * so nothing is read while nothing is due.
  */
 import { setMaxListeners } from "node:events";
+import { Alarm } from "../../model/clock.ts";
 import { FairShare } from "../../model/fair-share.ts";
 import { LIMITS } from "../../model/limits.ts";
 import type { Org } from "../../model/org.ts";
 import { functionKey } from "../../model/revision.ts";
 import type { SubscriptionName } from "../../model/subscription.ts";
 import type { Claim, EventQueue } from "../../store/events/queue.ts";
-import { Alarm } from "../clock.ts";
 import { type AttemptParts, attempt } from "./attempt.ts";
 import type { Subscriber, Subscribers } from "./subscribers.ts";
 

@@ -1,3 +1,4 @@
+import type { Clock } from "../../model/clock.ts";
 import { type CloudEvent, PUBLISHER_ATTRIBUTE } from "../../model/cloud-event.ts";
 import { LoamsError } from "../../model/errors.ts";
 import { FairShare } from "../../model/fair-share.ts";
@@ -9,7 +10,6 @@ import { parseAs } from "../../model/problems.ts";
 import type { Placement } from "../../model/revision.ts";
 import type { SubscriptionName } from "../../model/subscription.ts";
 import type { EventQueue } from "../../store/events/queue.ts";
-import type { Clock } from "../clock.ts";
 import type { Caller } from "../identity/caller.ts";
 import type { Guard } from "../identity/guard.ts";
 import type { FunctionNotes } from "../notes.ts";

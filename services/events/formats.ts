@@ -1,11 +1,11 @@
 /** CloudEvents 1.0 as JSON, which is structured mode, and as HTTP headers and a body, which is binary mode. */
 import { isUtf8 } from "node:buffer";
 import { z } from "zod";
+import { tooLarge } from "../../model/body.ts";
 import { Attributes, type CloudEvent } from "../../model/cloud-event.ts";
 import { type HeaderLines, pairsOf } from "../../model/headers.ts";
 import { LIMITS } from "../../model/limits.ts";
 import { invalid, parseAs } from "../../model/problems.ts";
-import { tooLarge } from "../body.ts";
 import { elementsOf, jsonIn, membersOf, requireJson } from "./json-parts.ts";
 
 export const STRUCTURED_TYPE = "application/cloudevents+json";

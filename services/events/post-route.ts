@@ -1,5 +1,6 @@
 /** Where CloudEvents are posted from outside, with a publish key. The statuses suit Knative Eventing's senders. */
 import { Hono } from "hono";
+import { heldBody } from "../../model/body.ts";
 import { LoamsError, STATUS_BY_CODE } from "../../model/errors.ts";
 import { FairShare } from "../../model/fair-share.ts";
 import { ResourceName } from "../../model/grants.ts";
@@ -8,7 +9,6 @@ import { parseAs } from "../../model/problems.ts";
 import type { Placement } from "../../model/revision.ts";
 import { TokenBucket } from "../../model/token-bucket.ts";
 import type { Store } from "../../store/store.ts";
-import { heldBody } from "../body.ts";
 import type { ServiceContext, ServiceRoutes, ServicesEnv } from "../context.ts";
 import type { OnCall } from "../intake.ts";
 import { type Events, noSubscription } from "./events.ts";

@@ -1,9 +1,10 @@
 /** Joins what takes events in to what delivers them. */
+
+import type { Clock } from "../../model/clock.ts";
 import type { LogEntry, Logger } from "../../model/log.ts";
 import type { LogSource } from "../../model/revision.ts";
 import type { SiteFunction } from "../../model/site.ts";
 import type { Store } from "../../store/store.ts";
-import type { Clock } from "../clock.ts";
 import type { Guard } from "../identity/guard.ts";
 import { FunctionNotes } from "../notes.ts";
 import type { Courier } from "./courier.ts";

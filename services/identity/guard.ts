@@ -17,7 +17,8 @@ export interface Authorizer {
 export const deploymentGrants: Authorizer = {
   async refusalOf(revision, operation, name) {
     const key = missingGrant(revision, operation, name);
-    return key && `${JSON.stringify(name.slice(0, 128))} is not in the function's \`${key}\``;
+    const how = operation === "collection.write" ? ' as "write"' : "";
+    return key && `${JSON.stringify(name.slice(0, 128))} is not in the function's \`${key}\`${how}`;
   },
 };
 

@@ -45,6 +45,12 @@ export class Invocation {
       const message = `${revision.project} has no function ${JSON.stringify(name.slice(0, 100))} in ${revision.environment}`;
       throw new DaprError("NOT_FOUND", "ERR_DIRECT_INVOKE", message);
     }
+    if (fn.typed)
+      throw new DaprError(
+        "FORBIDDEN",
+        "ERR_DIRECT_INVOKE",
+        `${name} is a typed function, which only ctx.functions.call reaches`,
+      );
     const headers = [
       ...forwardable(request.headers, NOT_THE_CALLERS),
       ...["dapr-caller-app-id", revision.function],

@@ -1,3 +1,4 @@
+import { tooLarge } from "../../model/body.ts";
 import { MIB } from "../../model/limits.ts";
 import type { Org } from "../../model/org.ts";
 import { KV_LIMITS } from "../../model/stores.ts";
@@ -5,7 +6,6 @@ import type { Entries, OpenEntry } from "../../store/entries.ts";
 import type { EntryChange } from "../../store/entry-change.ts";
 import type { Entry, Shelf } from "../../store/entry-rows.ts";
 import type { Source } from "../../store/source.ts";
-import { tooLarge } from "../body.ts";
 import type { Caller } from "../identity/caller.ts";
 import type { Guard } from "../identity/guard.ts";
 import { cursorAt, justAfter, rangeOf, shelfOf } from "../stores/shelf.ts";

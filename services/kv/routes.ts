@@ -3,6 +3,7 @@ import { unescape as decoded } from "node:querystring";
 import { buffer } from "node:stream/consumers";
 import { Hono } from "hono";
 import { z } from "zod";
+import { tooLarge } from "../../model/body.ts";
 import { KIB } from "../../model/limits.ts";
 import type { Logger } from "../../model/log.ts";
 import { parseJsonAs } from "../../model/problems.ts";
@@ -13,7 +14,6 @@ import {
   KV_MISSING_STATUS,
   STORE_PATHS,
 } from "../../model/stores.ts";
-import { tooLarge } from "../body.ts";
 import { countedAs, type ServiceContext, type ServiceRoutes, type ServicesEnv } from "../context.ts";
 import { bodyOf, OWN_HEADERS, send } from "../stores/transfer.ts";
 import type { Kv } from "./kv.ts";

@@ -1,7 +1,8 @@
 /** What a KV namespace accepts: the limits of Workers KV, under its statuses. */
+
+import { tooLarge } from "../../model/body.ts";
 import { LoamsError } from "../../model/errors.ts";
 import { KV_LIMITS } from "../../model/stores.ts";
-import { tooLarge } from "../body.ts";
 import { StoreError } from "../stores/errors.ts";
 
 /** Seconds are 32 bits to workerd. */

@@ -58,7 +58,7 @@ export class Secrets implements RunnerSecrets {
     }
     if (await this.#staysInAws(revision, name))
       throw new LoamsError("FORBIDDEN", `On Lambda the secret ${name} is read in its AWS account, not here`);
-    return this.#valueOf(revision, name);
+    return this.secretOf(revision, name);
   }
 
   /** Key by key, so a store is never asked for all that it has. What is refused or has no value is left out. */
@@ -81,7 +81,7 @@ export class Secrets implements RunnerSecrets {
   async snapshotOf(revision: Reader): Promise<Record<string, string>> {
     const found = await Promise.all(
       (revision.secrets ?? []).map(async (name) =>
-        (await this.#staysInAws(revision, name)) ? [] : [[name, await this.#valueOf(revision, name)]],
+        (await this.#staysInAws(revision, name)) ? [] : [[name, await this.secretOf(revision, name)]],
       ),
     );
     return Object.fromEntries(found.flat());
@@ -99,7 +99,7 @@ export class Secrets implements RunnerSecrets {
   async check(placement: Placement, name: string): Promise<void> {
     const entry = await this.#entryOf(placement, name);
     this.#values.drop(keyOf(placement, name));
-    if (entry.store === OWN.secrets) return void (await this.#valueOf(placement, name));
+    if (entry.store === OWN.secrets) return void (await this.secretOf(placement, name));
     const store = await this.#parts.storeOf(placement.org, entry.store);
     if (!(await store.has(entry.key))) throw goneFrom(entry, name);
   }
@@ -159,7 +159,8 @@ export class Secrets implements RunnerSecrets {
     return this.#stores.find(key) ?? this.#stores.fill(key, fetch());
   }
 
-  #valueOf(placement: Placement, name: string): Promise<string> {
+  /** For the server's own use. It asks no `Authorizer`. */
+  secretOf(placement: Placement, name: string): Promise<string> {
     const key = keyOf(placement, name);
     const cached = this.#values.find(key);
     this.#parts.onRead(placement, cached !== undefined);

@@ -1,9 +1,9 @@
+import { tooLarge } from "../../model/body.ts";
 import { ResourceName } from "../../model/grants.ts";
 import { LIMITS } from "../../model/limits.ts";
 import { parseAs } from "../../model/problems.ts";
 import type { StateChange, StateEntry, StateSpace } from "../../model/state.ts";
 import type { StateStore } from "../../store/state.ts";
-import { tooLarge } from "../body.ts";
 import { DaprError } from "../dapr/errors.ts";
 import type { Caller } from "../identity/caller.ts";
 import type { Guard } from "../identity/guard.ts";

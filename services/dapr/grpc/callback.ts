@@ -1,11 +1,11 @@
 /** Calls a method of an app's `AppCallback`. */
 import { Readable } from "node:stream";
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import type { Hold } from "../../../model/body.ts";
 import { LoamsError } from "../../../model/errors.ts";
 import { GRPC_TYPE } from "../../../model/grpc.ts";
 import { forwardable, type HeaderLines, headerValue } from "../../../model/headers.ts";
 import type { InternalRequest, InternalResponse } from "../../../model/internal-call.ts";
-import type { Hold } from "../../body.ts";
 import type { Rpc } from "./call.ts";
 import { frameOf, messageIn, readFrame } from "./frames.ts";
 import { metadataIn } from "./translation.ts";

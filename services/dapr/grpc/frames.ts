@@ -9,9 +9,9 @@ import {
   toBinary,
 } from "@bufbuild/protobuf";
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
+import { tooLarge } from "../../../model/body.ts";
 import { LoamsError } from "../../../model/errors.ts";
 import { LIMITS } from "../../../model/limits.ts";
-import { tooLarge } from "../../body.ts";
 import { unimplemented } from "./status.ts";
 
 const PREFIX_BYTES = 5;

@@ -1,4 +1,6 @@
 /** A Resonate server over the store. Memory holds only when to look at it next, so nothing is read while all sleep. */
+
+import { Alarm, type Clock } from "../../../model/clock.ts";
 import type { Logger } from "../../../model/log.ts";
 import type { Answer, Request } from "../../../model/resonate.ts";
 import type { Placement } from "../../../model/revision.ts";
@@ -6,7 +8,6 @@ import { projectIsGone } from "../../../store/data-quota.ts";
 import { wakeOf } from "../../../store/durable/entry.ts";
 import type { StepRecord } from "../../../store/durable/promises.ts";
 import type { Store } from "../../../store/store.ts";
-import { Alarm, type Clock } from "../../clock.ts";
 import { type Backend, type BackendEvents, type ReadyTask, SERVER_PID } from "../backend.ts";
 import { apply } from "./operations.ts";
 import { Transition } from "./transition.ts";

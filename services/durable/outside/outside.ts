@@ -1,6 +1,7 @@
 /** Keeps promises in a Resonate server, and polls it for the tasks of all orgs. */
 import { randomUUID } from "node:crypto";
 import { LRUCache } from "lru-cache";
+import type { Clock } from "../../../model/clock.ts";
 import { kindOf, nameOf, runOf } from "../../../model/durable.ts";
 import { LIMITS } from "../../../model/limits.ts";
 import type { Logger } from "../../../model/log.ts";
@@ -10,7 +11,6 @@ import { placementKey } from "../../../model/secrets.ts";
 import { projectIsGone } from "../../../store/data-quota.ts";
 import type { StepRecord } from "../../../store/durable/promises.ts";
 import type { Store } from "../../../store/store.ts";
-import type { Clock } from "../../clock.ts";
 import type { Backend, BackendEvents, ReadyTask } from "../backend.ts";
 import { Connection, type OutsideSettings } from "./connection.ts";
 import {

@@ -1,8 +1,8 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { Readable } from "node:stream";
-import { LoamsError } from "../model/errors.ts";
-import type { FairShare } from "../model/fair-share.ts";
-import { KIB, MIB } from "../model/limits.ts";
+import { LoamsError } from "./errors.ts";
+import type { FairShare } from "./fair-share.ts";
+import { KIB, MIB } from "./limits.ts";
 
 /** Reads a stream whole. `take` is asked for room as the bytes come. A refusal leaves the stream open, to be answered. */
 export async function readWhole(

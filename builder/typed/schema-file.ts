@@ -1,0 +1,114 @@
+/** Reads a JSON Schema, and compiles it to code, since workerd evaluates none at run time. */
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { _, Ajv, type Options, type ValidateFunction } from "ajv";
+import { Ajv2019 } from "ajv/dist/2019.js";
+import { Ajv2020 } from "ajv/dist/2020.js";
+import standalone from "ajv/dist/standalone/index.js";
+import { fullFormats } from "ajv-formats/dist/formats.js";
+import { type ParseError, parse, printParseErrorCode } from "jsonc-parser";
+import { LoamsError, messageOf } from "../../model/errors.ts";
+import { LIMITS, MIB } from "../../model/limits.ts";
+import { parseAs } from "../../model/problems.ts";
+import { JsonSchema } from "../../model/typed/json-schema.ts";
+import { linearPattern } from "../../model/typed/patterns.ts";
+import { problemOf } from "../../model/typed/schema-errors.ts";
+import { statOf } from "../project.ts";
+
+const DIALECTS = { "2020-12": Ajv2020, "2019-09": Ajv2019, "draft-07": Ajv };
+
+export interface SchemaFile {
+  schema: JsonSchema;
+  /** A module whose default export is the validator. */
+  code: string;
+  warnings: string[];
+  problemsWith(value: unknown): string | undefined;
+}
+
+/** With `fillsDefaults`, the validator gives a missing property its `default`. */
+export function loadSchema(root: string, file: string, fillsDefaults: boolean): SchemaFile {
+  const schema = parseAs(JsonSchema, documentIn(root, file), file);
+  const { $schema: dialect = "2020-12", $async: _async, ...body } = schema;
+  const [, Dialect] = Object.entries(DIALECTS).find(([name]) => String(dialect).includes(name)) ?? [];
+  if (!Dialect)
+    return refuse(`${file}: $schema: must be one of the drafts ${Object.keys(DIALECTS).join(", ")}`);
+
+  const warnings = new Set<string>();
+  const ajv = new Dialect(optionsWith(fillsDefaults, (text) => warnings.add(`${file}: warning: ${text}`)));
+  let validate: ValidateFunction;
+  try {
+    if (!ajv.validateSchema(body)) throw new Error(`is no JSON Schema: ${wordsFor(ajv)}`);
+    validate = ajv.compile(body);
+  } catch (error) {
+    const advice = error instanceof Ajv.MissingRefError ? "; a $ref must point into the same file" : "";
+    return refuse(`${file}: ${messageOf(error)}${advice}`);
+  }
+  return {
+    schema,
+    code: moduleOf(standalone.default(ajv, validate)),
+    warnings: [...warnings],
+    problemsWith: (value) => (validate(structuredClone(value)) ? undefined : wordsFor(validate)),
+  };
+}
+
+function optionsWith(useDefaults: boolean, warn: (text: string) => void): Options {
+  const regExp = (source: string, flags: string): { test(text: string): boolean; toString(): string } => {
+    const native = new RegExp(source, flags);
+    const linear = linearPattern(source);
+    if (!linear)
+      warn(`the pattern ${JSON.stringify(source)} needs backtracking, so only cpu_ms bounds its time`);
+    return { test: (text) => (linear ?? native).test(text), toString: () => String(native) };
+  };
+  return {
+    ...{ useDefaults, allErrors: true, ownProperties: true, formats: fullFormats },
+    ...{ strict: false, strictSchema: "log", strictNumbers: true },
+    logger: { log() {}, error() {}, warn: (text) => warn(String(text).replace("strict mode: ", "")) },
+    code: {
+      source: true,
+      esm: true,
+      formats: _`fullFormats`,
+      regExp: Object.assign(regExp, { code: "patternOf" }),
+    },
+  };
+}
+
+/** Text from the schema can't pass for such a `require`, since its quotes are escaped. */
+function moduleOf(generated: string): string {
+  const code = generated.replace(/require\("ajv\/dist\/runtime\/(equal|ucs2length)"\)\.default/g, "$1");
+  const imports = [
+    /\b(?:equal|ucs2length|fullFormats)\b/.test(code) &&
+      'import { equal, fullFormats, ucs2length } from "loams:keywords";',
+    /\bpatternOf\b/.test(code) && 'import { patternOf } from "loams:patterns";',
+  ];
+  return [...imports, code].filter(Boolean).join("\n");
+}
+
+function wordsFor({ errors }: Pick<ValidateFunction, "errors">): string {
+  return [...new Set(errors?.map(problemOf))].join("; ");
+}
+
+function documentIn(root: string, file: string): unknown {
+  const path = resolve(root, file);
+  const found = statOf(path);
+  if (!found?.isFile()) refuse(`there is no file ${JSON.stringify(file)}`);
+  if (found.size > LIMITS.configFileBytes)
+    refuse(`${file}: is larger than ${LIMITS.configFileBytes / MIB} MiB`);
+  const text = new TextDecoder().decode(readFileSync(path));
+  if (/[\0\uFFFD]/.test(text)) refuse(`${file}: is not UTF-8 text; save it as UTF-8`);
+  const errors: ParseError[] = [];
+  let document: unknown;
+  try {
+    document = parse(text, errors, { allowTrailingComma: true });
+  } catch {
+    refuse(`${file}: is nested more than ${LIMITS.jsonDepth} deep`);
+  }
+  const [first] = errors;
+  if (!first) return document;
+  const line = text.slice(0, first.offset).split("\n").length;
+  const cause = printParseErrorCode(first.error).replace(/(?<=[a-z])(?=[A-Z])/g, " ");
+  return refuse(`${file}:${line}: is not JSON: ${cause.toLowerCase()}`);
+}
+
+function refuse(message: string): never {
+  throw new LoamsError("VALIDATION_ERROR", message);
+}

@@ -1,0 +1,54 @@
+/** The capabilities of a typed function's `ctx`. */
+import { Hono } from "hono";
+import { LoamsError } from "../../model/errors.ts";
+import { parseJson } from "../../model/json.ts";
+import { KIB, LIMITS } from "../../model/limits.ts";
+import type { Running } from "../../model/typed/execution.ts";
+import { CAPABILITY_PATH, type Capability } from "../../model/typed/protocol.ts";
+import type { ServiceRoutes, ServicesEnv } from "../context.ts";
+import type { Guard } from "../identity/guard.ts";
+import type { Serve, Use } from "./use.ts";
+
+const REQUEST_BYTES = LIMITS.typedValueBytes + 4 * KIB;
+
+interface CapabilityParts {
+  capabilities: Record<Capability, Serve>;
+  executionOf(id: string): Running | undefined;
+  guard: Guard;
+}
+
+export function capabilityRoutes({ capabilities, executionOf, guard }: CapabilityParts): ServiceRoutes {
+  const routes = new Hono<ServicesEnv>();
+  for (const [capability, serve] of Object.entries(capabilities)) {
+    routes.post(`${CAPABILITY_PATH}/:id/${capability}`, async (c) => {
+      c.set("api", capability.split(".")[0]);
+      const body = parseJson(await c.var.body(REQUEST_BYTES), capability);
+      const { caller, hold } = c.var;
+      // An id proves nothing by itself: it must be that of a call that this very credential serves.
+      const current = (): Running => {
+        const found = executionOf(c.req.param("id"));
+        if (found?.fn.revision.id === caller.revision.id && (caller.invocationId ?? found.id) === found.id)
+          return found;
+        throw new LoamsError(
+          "FORBIDDEN",
+          "The call is over, and its `ctx` with it; await all work before returning",
+        );
+      };
+      const use: Use = {
+        execution: current(),
+        async require(operation, name) {
+          const org = await guard.require(caller, operation, name);
+          current();
+          return org;
+        },
+        hold,
+        onGone: (listener) => void c.env.outgoing.once("close", listener),
+      };
+      const answer = await serve(use, body, capability);
+      return answer === undefined
+        ? c.body(null, 204)
+        : c.body(answer, 200, { "content-type": "application/json" });
+    });
+  }
+  return routes;
+}
