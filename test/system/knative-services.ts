@@ -12,6 +12,7 @@ import { SERVICES } from "../support/knative/controller.ts";
 import { answering, project, serve } from "../support/loams.ts";
 import { ROOT } from "../support/machine.ts";
 import { setSecret } from "../support/secrets.ts";
+import { post, posting, treeOf, typedProject } from "../support/typed.ts";
 
 const APP = readFileSync(join(ROOT, "test/fixtures/dapr-app.js"), "utf8");
 const [FIRST, SECOND, BAD] = ["first $(HOME) välue", "second-value", "bad-third-value"];
@@ -102,6 +103,21 @@ export function servicesOnKnative(clusterOf) {
         called: "from the supervisor",
         published: { id: "e1" },
       });
+    });
+
+    test("a typed function checks its input, keeps its tenant's storage and calls another", async () => {
+      const source = `export default async (ctx, { n }) => {
+        await ctx.storage.set("n", n);
+        return [await ctx.storage.get("n"), await ctx.functions.call("echo")];
+      };`;
+      const functions = { pod: { source, runner: "knative", input: { required: ["n"] } }, echo: {} };
+      const endpoints = { api: posting(["pod"], [{ type: "public", tenant: "acme" }]) };
+      await server.deploy(typedProject("typed", functions, { endpoints }));
+      const call = (input) => post(`${server.url}/http-dev/typed/api/pod`, input);
+      const { id, json } = await call({ n: 7 });
+      expect([json, (await call({})).status]).toMatchObject([[7, { caller: { tenant: "acme" } }], 400]);
+      expect((await treeOf(server, "typed", id, 2))[0]).toMatchObject({ runner: "knative", cpu_usec: null });
+      await server.api("DELETE", "/v1/projects/typed");
     });
 
     test.each(["built", "image"])("the %s app has its secret and the Dapr API, but no token", async (fn) => {

@@ -14,7 +14,7 @@ test.skipIf(lacks("promtool"))("promtool accepts the metrics", async () => {
   const { text } = await server.api("GET", "/metrics");
   const { status, stderr } = spawnSync("promtool", ["check", "metrics"], { input: text, encoding: "utf8" });
   expect([status, stderr]).toEqual([0, ""]);
-  expect(text.match(/^# TYPE/gm)).toHaveLength(23);
+  expect(text.match(/^# TYPE/gm)).toHaveLength(25);
 });
 
 test("metrics agree with the records, take no label from a client, and drop what is retired", async () => {
