@@ -24,6 +24,8 @@ export interface Contender extends AsyncDisposable {
 
 export interface Loams extends Contender {
   pid: number;
+  /** Its data folder. */
+  data: string;
   urlOf(fn: number): string;
   status: NodeStatus;
   /** Of the control API. */
@@ -142,6 +144,7 @@ export async function serve(
     url: urlOf(0),
     urlOf,
     pid,
+    data,
     ask,
     status: NodeStatus.parse(await ask("/v1/status")),
     instances: async () =>
