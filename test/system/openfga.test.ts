@@ -94,7 +94,14 @@ describe.skipIf(lacks("openfga"))("with OpenFGA", () => {
     await change("writes", `group:${longest.org}#member publish resource:${longest.org}|topic|orders`);
     const { authorizer } = authorizerFor({ url, store_id: id });
     const refusalOf = (...asked) => authorizer.refusalOf({ ...longest, ...DECLARED }, ...asked);
-    const DECLARED = { secrets: ["a"], kv: ["a"], buckets: ["a"], bindings: ["a"] };
+    const DECLARED = {
+      secrets: ["a"],
+      kv: ["a"],
+      buckets: ["a"],
+      bindings: ["a"],
+      queries: ["a"],
+      collections: { a: "write" },
+    };
     expect(await refusalOf("topic.publish", "orders")).toBeUndefined();
     for (const operation of Operation.options)
       expect(await refusalOf(operation, "a")).toMatch(/operator's policy/);

@@ -110,7 +110,7 @@ test("a holder's blocks narrow by operation, and their facts grant nothing", asy
   const caller = await tokens.callerOf(narrowed(token, claims, reads));
   expect([caller.revision, caller.operations.toSorted()]).toEqual([
     SHOP,
-    ["configuration.read", "durable.read", "kv.read", "state.read"],
+    ["cache.read", "configuration.read", "durable.read", "kv.read", "state.read", "storage.read"],
   ]);
   const undone = narrowed(token, 'check if operation("kv.write");', claims.replace("kv.read", "kv.write"));
   expect((await tokens.callerOf(undone)).operations).toEqual(["kv.write"]);
