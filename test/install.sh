@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the package outside the checkout, from `npm pack` and from a git URL, and uses it as a new user would.
+# Installs what is committed outside the checkout, from `npm pack` and from a git URL, and uses it as a new user would.
 set -euo pipefail
 root="$(cd "$(dirname "$0")/.." && pwd)"
 work="$(mktemp -d)"
@@ -15,7 +15,7 @@ try() {
   "$loams" init "$project"
   "$loams" dev "$project" --port 0 --admin-port 0 --services-port 0 >"$work/dev.log" &
   server=$!
-  for _ in $(seq 300); do
+  for _ in $(seq 1200); do
     url="$(sed -n 's/^Try it: *curl //p' "$work/dev.log")"
     [ -z "$url" ] || break
     sleep 0.1
@@ -27,9 +27,20 @@ try() {
   grep "ms wall, .* ms CPU" "$work/dev.log"
 }
 
-tarball="$(cd "$root" && npm pack --silent --pack-destination "$work" | tail -1)"
+# Packing builds `dist/` afresh, which must not happen under tests that are running in the checkout.
+git clone --quiet "$root" "$work/source"
+cp -a "$root/node_modules" "$work/source"
+tarball="$(cd "$work/source" && npm pack --silent --pack-destination "$work" | tail -1)"
 npm install --global --prefix "$work/global" --no-audit --no-fund --loglevel=error "$work/$tarball"
 try "$work/global/bin/loams" from-pack
+"$work/global/bin/loams" init "$work/desk" --template support
+"$work/global/bin/loams" dev "$work/desk" --port 0 --admin-port 0 --services-port 0 >"$work/dev.log" &
+server=$!
+timeout 120 sh -c "until grep -q '^Try it' '$work/dev.log'; do sleep 0.2; done"
+(cd "$work/desk" && "$work/global/bin/loams" invoke list_tickets) | grep '"total": 0'
+kill "$server"
+wait "$server"
+server=""
 if find "$work/global" -name aws-cdk-lib | grep .; then exit 1; fi
 node "$work/global/lib/node_modules/loams-functions/examples/burst/show.mjs" "$work/global/bin/loams" | grep "ran on lambda"
 
