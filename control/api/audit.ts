@@ -7,7 +7,7 @@ import { gives, needs, OR_AN_ERROR, OrgQuery } from "./describe.ts";
 import type { Api, ApiParts } from "./parts.ts";
 
 /** These change nothing that is served, and a test is audited as the call that it is. */
-const NO_CHANGE = /^\/v1\/artifacts\/|\/(?:failed-builds|tests)$/;
+const NO_CHANGE = /^\/v1\/(?:artifacts\/|projects\/[^/]+\/(?:failed-builds|functions\/[^/]+\/tests)$)/;
 
 /** Of an answer, only these are kept. Nothing of a request's body is, since that may hold a secret. */
 const TELLING = [

@@ -198,6 +198,12 @@ describe("a webhook", () => {
   });
 });
 
+test("a change is audited whatever its subject is named", async () => {
+  await server.api("POST", "/v1/projects/desk/secrets/tests?environment=development", { value: "a-value" });
+  const { json } = await server.api("GET", "/v1/audit?kind=control&limit=1");
+  expect(json).toMatchObject([{ action: "POST /v1/projects/desk/secrets/tests" }]);
+});
+
 test("a suspended org's endpoints tell nothing", async () => {
   await server.api("POST", "/v1/orgs", { name: "idle" });
   await server.deploy(
