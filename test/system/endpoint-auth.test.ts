@@ -69,6 +69,8 @@ test.each([
   ["basic", basic(`eve:${SECRETS.PASSWORD}`), "not the right one"],
   ["basic", { authorization: "Basic !!!" }, "not the right one"],
   ["mixed", bearer("neither"), "refused"],
+  ["mixed", bearer(""), "refused"],
+  ["jwt", bearer(""), "no token that the issuer has signed"],
 ])("%s refuses %j", async (endpoint, headers, message) => {
   expect(await callerAt(endpoint, headers)).toMatch(new RegExp(`^401 .*${message}`));
 });

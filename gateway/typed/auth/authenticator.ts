@@ -61,7 +61,8 @@ export class Authenticator {
     if (policy.type === "public") return principalOf(policy, null);
     if (policy.type === "jwt") {
       const token = credentialIn(headers, "bearer");
-      return token && (await this.#parts.jwt()).verify(placement.org, policy, token).catch(unverifiable);
+      if (token === undefined) return undefined;
+      return (await this.#parts.jwt()).verify(placement.org, policy, token).catch(unverifiable);
     }
     const secret = (): Promise<string> => this.#parts.secretOf(placement, policy.secret).catch(unverifiable);
     const caller = principalOf(
@@ -108,8 +109,9 @@ function sharedSecretIn(headers: IncomingHttpHeaders, policy: AuthPolicy): Buffe
   return text === undefined ? undefined : Buffer.from(text, isBasic ? "base64" : "latin1");
 }
 
+/** A scheme alone, as an unset variable leaves it, is an empty credential and not the lack of one. */
 function credentialIn({ authorization = "" }: IncomingHttpHeaders, scheme: string): string | undefined {
-  const [, given, credential] = /^(\S+) +(.+)$/.exec(authorization) ?? [];
+  const [, given, credential = ""] = /^(\S+)(?: +(.*))?$/.exec(authorization) ?? [];
   return given?.toLowerCase() === scheme ? credential : undefined;
 }
 
