@@ -8,6 +8,7 @@ import { type Call, newId, type Result } from "../../model/typed/execution.ts";
 import type { Principal } from "../../model/typed/protocol.ts";
 import type { Incoming } from "../http/visitor.ts";
 import type { Authenticator } from "./auth/authenticator.ts";
+import { weightOf } from "./counted-json.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Executor } from "./executor.ts";
 
@@ -111,6 +112,7 @@ export class EndpointVisit implements Exchange {
       clearTimeout(timer),
     );
     this.requestBytes = bytes.length;
+    this.#hold.reserve(weightOf(bytes, "The body"));
     return bytes;
   }
 }

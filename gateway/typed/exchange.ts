@@ -12,7 +12,7 @@ export interface Exchange {
   readonly path: string;
   readonly query: string;
   authenticate(): Promise<Principal>;
-  /** It is read once, and kept. */
+  /** It is read once, and kept, with room for what it becomes when it is parsed. */
   body(): Promise<Buffer>;
   /** Counts an answer that is no call's output in the org's share of memory, or throws. A client may be slow to read it. */
   reserve(bytes: number): void;

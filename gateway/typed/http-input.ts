@@ -66,7 +66,7 @@ export function inputOf(
   }
   // The later win. The path says what is acted on, and nothing else may overrule it.
   const byName = Map.groupBy(query, ([name]) => name);
-  return Object.fromEntries([
+  const lesser = Object.fromEntries([
     ...fields.headerNames.flatMap((name) => entry(name, header(name))),
     ...[...byName].flatMap(([name, pairs]) =>
       entry(
@@ -74,9 +74,12 @@ export function inputOf(
         pairs.map(([, text]) => text),
       ),
     ),
-    ...Object.entries(body ?? {}),
-    ...[...path].flatMap(([name, text]) => entry(name, [text])),
   ]);
+  return {
+    ...lesser,
+    ...body,
+    ...Object.fromEntries([...path].flatMap(([name, text]) => entry(name, [text]))),
+  };
 }
 
 /** Text that is not of the type stays text, and the schema then says what is wrong with it. */

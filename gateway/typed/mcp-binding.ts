@@ -19,6 +19,7 @@ import type { Result } from "../../model/typed/execution.ts";
 import type { Principal } from "../../model/typed/protocol.ts";
 import type { Signature } from "../../model/typed/signature.ts";
 import { scopesOf } from "./auth/challenges.ts";
+import { weightOf } from "./counted-json.ts";
 import { type Answer, type Binding, type Exchange, NotAllowed } from "./exchange.ts";
 import { Denial } from "./executor.ts";
 
@@ -178,7 +179,9 @@ function toolResultOf({ output, error }: Result): CallToolResult {
   });
   if (error) return failure(error.code, error.message);
   try {
-    const value = parseJson(Buffer.from(output), "The output");
+    const bytes = Buffer.from(output);
+    weightOf(bytes, "The output");
+    const value = parseJson(bytes, "The output");
     return {
       content: [{ type: "text", text: typeof value === "string" ? value : output }],
       structuredContent: value,

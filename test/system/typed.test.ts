@@ -471,6 +471,7 @@ describe("an HTTP endpoint", () => {
     ],
     ["/", { method: "POST", body: "[".repeat(1e5) + "]".repeat(1e5) }, 400, "nested more than 64"],
     ["/", { method: "POST", body: " ".repeat(LIMITS.typedValueBytes + 1) }, 413, "4 MiB"],
+    ["/", { method: "POST", body: `[${"{},".repeat(1e5)}{}]` }, 413, "200000 JSON values"],
     ["/tickets/1", { method: "POST", body: "[]" }, 400, "must be a JSON object"],
   ])("refuses %s (%#)", async (path, options, status, message) => {
     const { json, headers, ...response } = await get(base + path, options);

@@ -1,5 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
+import { weightOf } from "../../gateway/typed/counted-json.ts";
 import { Fields, inputOf } from "../../gateway/typed/http-input.ts";
 
 const properties = {
@@ -65,6 +66,12 @@ test("only headers that the schema names with a dash are merged, and never a cre
   expect(
     input({ headers }, { a: "headers.X-Other", b: "headers.authorization", c: "headers.constructor" }),
   ).toEqual({ a: "1" });
+});
+
+test("a body weighs by its values, whatever its strings hold", () => {
+  const weight = (value) => weightOf(Buffer.from(JSON.stringify(value)), "The body");
+  expect(weight(['\\",[{', "\\", [1, 2]])).toBe(weight([0, 0, [1, 2]]));
+  expect(weight(Array(1000).fill({}))).toBeGreaterThan(100_000);
 });
 
 test("a mapping takes only what it names, and nothing from a prototype", () => {
