@@ -3,6 +3,7 @@
 import { LoamsError } from "../../model/errors.ts";
 import type { FairShare } from "../../model/fair-share.ts";
 import type { HeaderLines } from "../../model/headers.ts";
+import { LIMITS } from "../../model/limits.ts";
 import type { Logger } from "../../model/log.ts";
 import type { Org } from "../../model/org.ts";
 import { refuseSandboxToken } from "../../model/sandbox-token.ts";
@@ -84,9 +85,11 @@ export function endpointTrigger(parts: EndpointTriggerParts, otherwise: OnReques
     const startedAt = performance.now();
     const visit = new EndpointVisit(at, request, parts);
     const sent = { status: HUNG_UP, responseBytes: 0 };
+    let deadline: NodeJS.Timeout | undefined;
     outlet.watch(
       () => {},
       () => {
+        clearTimeout(deadline);
         visit.close();
         const seconds = (performance.now() - startedAt) / 1000;
         parts.onVisit({ to: at, requestBytes: visit.requestBytes, seconds, ...sent });
@@ -101,6 +104,8 @@ export function endpointTrigger(parts: EndpointTriggerParts, otherwise: OnReques
         Object.assign(sent, { status, responseBytes: bytes.length });
         const length = status === 204 ? [] : ["content-length", String(bytes.length)];
         const cors = corsLines(at.endpoint, request.headers);
+        // Until the client has read it, the answer takes from the memory that the org's other callers need.
+        deadline = setTimeout(() => outlet.abort(), LIMITS.typedBodyMs);
         outlet.head(status, "", headers.concat(body ? JSON_LINES : [], cors, visit.ownLines(), length));
         if (body) outlet.write(bytes);
         outlet.end([]);

@@ -1,6 +1,7 @@
 import * as fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { weightOf } from "../../gateway/typed/counted-json.ts";
+import { endpointTrigger } from "../../gateway/typed/endpoint-trigger.ts";
 import { Fields, inputOf } from "../../gateway/typed/http-input.ts";
 
 const properties = {
@@ -72,6 +73,20 @@ test("a body weighs by its values, whatever its strings hold", () => {
   const weight = (value) => weightOf(Buffer.from(JSON.stringify(value)), "The body");
   expect(weight(['\\",[{', "\\", [1, 2]])).toBe(weight([0, 0, [1, 2]]));
   expect(weight(Array(1000).fill({}))).toBeGreaterThan(100_000);
+});
+
+test("a client that does not read its answer is cut off after a minute", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const at = { site: {}, prefix: "/http/p/e", endpoint: { kind: "http", auth: [] } };
+  const routes = { endpointAt: () => at, isHosted: () => false };
+  const outlet = { watch() {}, head() {}, write() {}, end: vi.fn(), abort: vi.fn() };
+  const trigger = endpointTrigger({ routes, orgOf: () => ({ suspended: true }) });
+  trigger({ method: "GET", target: at.prefix, headers: {} }, outlet);
+  await vi.advanceTimersByTimeAsync(59_000);
+  expect([outlet.end.mock.calls.length, outlet.abort.mock.calls.length]).toEqual([1, 0]);
+  await vi.advanceTimersByTimeAsync(1000);
+  expect(outlet.abort).toHaveBeenCalledOnce();
 });
 
 test("a mapping takes only what it names, and nothing from a prototype", () => {
