@@ -16,7 +16,7 @@ import type { Incoming, OnRequest } from "../http/visitor.ts";
 import { HUNG_UP, type Visit } from "../http-trigger.ts";
 import type { Routes } from "../routes.ts";
 import type { Authenticator } from "./auth/authenticator.ts";
-import { challengesOf, resourceMetadataOf, takesJwt } from "./auth/challenges.ts";
+import { challengesOf, permissionsFor, resourceMetadataOf, takesJwt } from "./auth/challenges.ts";
 import { corsLines, isForeign, preflightLines } from "./cors.ts";
 import { EndpointVisit } from "./endpoint-visit.ts";
 import { type Answer, type Binding, NotAllowed } from "./exchange.ts";
@@ -71,7 +71,11 @@ export function endpointTrigger(parts: EndpointTriggerParts, otherwise: OnReques
     const headers: HeaderLines = [];
     if (error.retryAfterSeconds !== undefined) headers.push("retry-after", String(error.retryAfterSeconds));
     if (error instanceof NotAllowed) headers.push("allow", error.methods);
-    const scopes = error instanceof Denial && visit.caller?.type === "jwt" ? error.scopes : undefined;
+    // All that the function needs, since a new token replaces the one that had a part of it.
+    const scopes =
+      error instanceof Denial && visit.caller?.type === "jwt"
+        ? permissionsFor(at.site, [error.function])
+        : undefined;
     const hasFailed = visit.request.headers.authorization !== undefined;
     if (status === 401 || scopes)
       for (const it of challengesOf(at, originOf(visit.request), hasFailed, scopes))

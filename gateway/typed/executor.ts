@@ -40,12 +40,11 @@ export interface Descent {
 const ROOT: Descent = { lineage: [], deadline: Number.POSITIVE_INFINITY, isLent: false };
 
 export class Denial extends LoamsError {
-  /** All that the function needs, since a new token replaces the one that had a part of it. */
-  readonly scopes: readonly string[];
+  readonly function: string;
 
-  constructor(name: string, missing: readonly string[], needed: readonly string[]) {
+  constructor(name: string, missing: readonly string[]) {
     super("FORBIDDEN", `The caller lacks ${missing.join(", ")}, which ${name} needs`);
-    this.scopes = needed;
+    this.function = name;
   }
 }
 
@@ -136,9 +135,8 @@ export class Executor {
 }
 
 function authorize({ fn, caller }: Order, { lineage }: Descent): void {
-  const needed = fn.typed?.permissions ?? [];
-  const missing = lacking(caller.permissions, needed);
-  if (missing.length > 0) throw new Denial(fn.revision.function, missing, needed);
+  const missing = lacking(caller.permissions, fn.typed?.permissions ?? []);
+  if (missing.length > 0) throw new Denial(fn.revision.function, missing);
   if (lineage.length > LIMITS.callDepth)
     throw new LoamsError(
       "FORBIDDEN",

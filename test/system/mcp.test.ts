@@ -53,6 +53,8 @@ const OWN = {
   },
 };
 
+const TIDY = { source: 'export default (ctx) => ctx.functions.call("purge", {});', permissions: ["tidy"] };
+
 let server;
 let idp;
 const urlOf = (endpoint) => new URL(`${server.url}/mcp-dev/desk/${endpoint}`);
@@ -68,7 +70,7 @@ async function connected(client, transport) {
 beforeAll(async () => {
   [server, idp] = await Promise.all([serve(), issuer()]);
   await letReach(server, idp);
-  const functions = Object.entries({ ...OWN, ...ASKED_FOR, unbound: {} }).map(([name, fn]) => [
+  const functions = Object.entries({ ...OWN, ...ASKED_FOR, tidy: TIDY, unbound: {} }).map(([name, fn]) => [
     name,
     { description: `Does ${name}`, ...fn },
   ]);
@@ -80,6 +82,7 @@ beforeAll(async () => {
       description: "Be kind",
     },
     signed: { kind: "mcp", tools: Object.keys(OWN), auth: [idp.policy] },
+    nested: { kind: "mcp", tools: ["tidy"], auth: [idp.policy] },
     conformance: { kind: "mcp", tools: Object.keys(ASKED_FOR), auth: ANYONE },
   };
   await server.deploy(typedProject("desk", Object.fromEntries(functions), { endpoints }));
@@ -234,6 +237,14 @@ describe("an endpoint that takes JWTs", () => {
       permissions: ["admin", "list"],
       claims: { resource: urlOf("signed").href },
     });
+  });
+
+  test("asks also for the scopes of the functions that a tool calls", async () => {
+    const metadata = await get(`${server.url}/.well-known/oauth-protected-resource/mcp-dev/desk/nested`);
+    expect(metadata.json.scopes_supported).toEqual(["tidy", "admin"]);
+    const authorization = `Bearer ${await idp.sign({})}`;
+    const { headers } = await rpc("nested", "tools/call", { name: "tidy" }, { authorization });
+    expect(headers["www-authenticate"]).toMatch('scope="tidy admin"');
   });
 
   test("tells a token that lacks a scope which to ask for", async () => {

@@ -1,5 +1,5 @@
 /** How a client learns to sign in: `WWW-Authenticate`, and the metadata of RFC 9728 that it points at. */
-import { functionOf, type SiteEndpoint } from "../../../model/site.ts";
+import type { Site, SiteEndpoint } from "../../../model/site.ts";
 import type { PolicyOf } from "../../../model/typed/auth-policy.ts";
 import { functionsOf, METADATA_PATH } from "../../../model/typed/endpoint.ts";
 
@@ -15,11 +15,15 @@ export function takesJwt(at: SiteEndpoint): boolean {
 export function scopesOf(at: SiteEndpoint): string[] {
   if (!jwtPoliciesOf(at).some((policy) => ["scope", "scp"].includes(String(policy.permissions_claim))))
     return [];
-  return [
-    ...new Set(
-      functionsOf(at.endpoint).flatMap((name) => functionOf(at.site, name)?.typed?.permissions ?? []),
-    ),
-  ];
+  return permissionsFor(at.site, functionsOf(at.endpoint));
+}
+
+/** With those of the functions that they call, since a child's refusal can't make a client ask for more. */
+export function permissionsFor({ functions }: Site, names: readonly string[]): string[] {
+  const byName = new Map(functions.map((fn) => [fn.revision.function, fn]));
+  const reached = new Set(names);
+  for (const name of reached) for (const child of byName.get(name)?.revision.calls ?? []) reached.add(child);
+  return [...new Set([...reached].flatMap((name) => byName.get(name)?.typed?.permissions ?? []))];
 }
 
 export function resourceMetadataOf(at: SiteEndpoint, origin: string): object {
