@@ -16,6 +16,7 @@ import { unknown } from "../../model/problems.ts";
 import { functionOf, type SiteEndpoint, type SiteFunction } from "../../model/site.ts";
 import type { EndpointOf } from "../../model/typed/endpoint.ts";
 import type { Result } from "../../model/typed/execution.ts";
+import type { JsonSchema } from "../../model/typed/json-schema.ts";
 import type { Principal } from "../../model/typed/protocol.ts";
 import type { Signature } from "../../model/typed/signature.ts";
 import { scopesOf } from "./auth/challenges.ts";
@@ -163,13 +164,23 @@ function toolOf({ revision, typed = {} }: SiteFunction): Tool {
   const { title, description, risk, input, output } = typed;
   return {
     ...{ name: revision.function, title, description },
-    inputSchema: { ...input, type: "object" },
-    outputSchema: output,
+    inputSchema: { ...(input && withObjectProperties(input)), type: "object" },
+    outputSchema: output && withObjectProperties(output),
     annotations: {
       ...(risk && HINTS[risk]),
       openWorldHint: revision.network.allow.length > 0 || Boolean(revision.calls?.length),
     },
   };
+}
+
+/** `true` and `false` are schemas too, but for one as a property some clients refuse the whole list of tools. */
+function withObjectProperties(schema: JsonSchema): JsonSchema {
+  if (!isObject(schema.properties)) return schema;
+  const properties = Object.entries(schema.properties).map(([name, it]) => [
+    name,
+    it === true ? {} : it || { not: {} },
+  ]);
+  return { ...schema, properties: Object.fromEntries(properties) };
 }
 
 function toolResultOf({ output, error }: Result): CallToolResult {

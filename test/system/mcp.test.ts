@@ -44,7 +44,7 @@ const OWN = {
     risk: "read",
     title: "Read",
   },
-  purge: { risk: "destructive", permissions: ["admin"] },
+  purge: { risk: "destructive", permissions: ["admin"], input: { properties: { any: true, none: false } } },
   list: {
     source: "export default () => [1, 2];",
     output: { type: "array" },
@@ -128,7 +128,7 @@ describe.each([
       },
       {
         name: "purge",
-        inputSchema: { type: "object" },
+        inputSchema: { type: "object", properties: { any: {}, none: { not: {} } } },
         annotations: { readOnlyHint: false, destructiveHint: true },
       },
       { name: "list", annotations: { readOnlyHint: false, destructiveHint: false } },
