@@ -13,12 +13,15 @@ export function ticksOf({ cron, timezone }: { cron: string; timezone: string }):
   return (after) => rule.nextRun(new Date(after))?.getTime();
 }
 
+/** The library searches until the year 10000, which from today takes 0.2 s. Days and weekdays repeat every 28 years. */
+const LATE = Date.UTC(9970, 0);
+
 export function cronProblem(cron: string): string | undefined {
   // The library would take a text with a colon for one date.
   if (!/^(?:@[a-z]+|[\w*?,/#+-]+(?:\s+[\w*?,/#+-]+){4})$/i.test(cron.trim()))
     return 'must have five fields, for minute, hour, day, month and weekday, as in "30 2 * * MON-FRI"';
   try {
-    return ticksOf({ cron, timezone: "UTC" })(Date.now()) ? undefined : "names a day that never comes";
+    return ticksOf({ cron, timezone: "UTC" })(LATE) ? undefined : "names a day that never comes";
   } catch (error) {
     return messageOf(error).replace(/^Cron\w*: /, "");
   }

@@ -80,6 +80,13 @@ describe("a rule", () => {
     fc.assert(property, { seed: 7, numRuns: 300 });
   });
 
+  test("that fires once in 28 years is taken, and a hundred that never do are refused promptly", () => {
+    for (let day = 0; day < 7; day++) expect(cronProblem(`0 0 29 2 +${day}`)).toBeUndefined();
+    const before = process.cpuUsage();
+    for (let i = 0; i < 100; i++) expect(cronProblem("0 0 1 * +MON#5")).toMatch("never comes");
+    expect(process.cpuUsage(before).user).toBeLessThan(2e6);
+  });
+
   test.each([
     ["* * * *", "five fields"],
     ["0 * * * * *", "five fields"],
