@@ -2,6 +2,7 @@ import { createHmac } from "node:crypto";
 import { generateKeyPair, SignJWT, UnsecuredJWT } from "jose";
 import { Webhook } from "standardwebhooks";
 import { beforeAll, describe, expect, test } from "vitest";
+import { JwtVerifier } from "../../gateway/typed/auth/jwt.ts";
 import { letReach } from "../support/durable.ts";
 import { get, times, upstream } from "../support/http.ts";
 import { serve } from "../support/loams.ts";
@@ -134,6 +135,17 @@ describe("a JWT", () => {
     expect(headers["www-authenticate"]).toMatch(
       /error="invalid_token", resource_metadata="http.*\/http-dev\/desk\/jwt"/,
     );
+  });
+
+  test("is checked against keys with large certificates, but no large set of keys is held", async () => {
+    const [key] = (await get(`${idp.url}/jwks`)).json.keys;
+    const token = await idp.sign({});
+    const policy = { ...idp.policy, permissions: [], permissions_claim: false };
+    const verify = (keys) =>
+      new JwtVerifier(async () => JSON.stringify({ keys })).verify("org", policy, token);
+    expect(await verify([{ ...key, x5c: ["c".repeat(1e5)] }])).toMatchObject({ subject: "ada" });
+    await expect(verify([key, ...Array(100).fill({})])).rejects.toThrow("limit of 100 keys");
+    await expect(verify([key, { kid: "k".repeat(1e5) }])).rejects.toThrow("limit of 64 KiB");
   });
 
   test("is not checked against a host that the org may not reach, and its bearer is not taken for the public", async () => {

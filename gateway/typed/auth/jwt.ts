@@ -7,8 +7,10 @@ import {
   jwtVerify,
 } from "jose";
 import { LRUCache } from "lru-cache";
+import { z } from "zod";
 import { messageOf } from "../../../model/errors.ts";
 import { valueAt } from "../../../model/json.ts";
+import { KIB } from "../../../model/limits.ts";
 import type { PolicyOf } from "../../../model/typed/auth-policy.ts";
 import { Tenant } from "../../../model/typed/permissions.ts";
 import type { Principal } from "../../../model/typed/protocol.ts";
@@ -17,6 +19,19 @@ const CLOCK_TOLERANCE_SECONDS = 30;
 const SUBJECT_LENGTH = 256;
 /** After an issuer has failed, callers can't have it asked again for this long. */
 const FAILURE_KEPT_MS = 5000;
+
+const MOST_KEYS = 100;
+const KEPT_LENGTH = 64 * KIB;
+
+/** Of a key, only what checks a signature is kept. The rest, such as its certificates, is most of it. */
+const Key = z
+  .object({
+    ...Object.fromEntries(
+      ["kty", "kid", "alg", "use", "crv", "n", "e", "x", "y", "pub"].map((name) => [name, z.string()]),
+    ),
+    key_ops: z.array(z.string()).max(8),
+  })
+  .partial();
 
 /** The body of a GET, as the org's egress policy allows it. */
 export type Download = (org: string, url: URL, signal: AbortSignal) => Promise<string>;
@@ -54,7 +69,7 @@ export class JwtVerifier {
       const failure = this.#failures.get(key);
       if (failure) throw failure;
       try {
-        return Response.json(JSON.parse(await this.#download(org, new URL(url), signal)));
+        return new Response(keptOf(JSON.parse(await this.#download(org, new URL(url), signal))));
       } catch (error) {
         const failed = new Error(error instanceof SyntaxError ? "they are not JSON" : messageOf(error));
         this.#failures.set(key, failed);
@@ -65,6 +80,16 @@ export class JwtVerifier {
     this.#keys.set(key, keys);
     return keys;
   }
+}
+
+/** A tenant chooses its issuers, and a thousand sets are held, so each must be small. */
+function keptOf(set: unknown): string {
+  const keys = valueAt(set, "keys");
+  if (!Array.isArray(keys)) throw new Error('they have no list "keys"');
+  if (keys.length > MOST_KEYS) throw new Error(`they are over the limit of ${MOST_KEYS} keys`);
+  const kept = JSON.stringify({ keys: keys.flatMap((key) => Key.safeParse(key).data ?? []) });
+  if (kept.length > KEPT_LENGTH) throw new Error(`they are over the limit of ${KEPT_LENGTH / KIB} KiB`);
+  return kept;
 }
 
 function principalOf(policy: PolicyOf<"jwt">, claims: JWTPayload): Principal | string {
