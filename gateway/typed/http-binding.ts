@@ -21,7 +21,6 @@ export class HttpBinding implements Binding {
   readonly #routes: readonly Bound[];
   readonly #barred: ReadonlySet<string>;
   readonly #fields = new Map<SiteFunction, Fields>();
-  #document: string | undefined;
 
   constructor(at: SiteEndpoint, endpoint: EndpointOf<"http">) {
     // A literal segment comes before a parameter, whatever the manifest's order.
@@ -42,9 +41,9 @@ export class HttpBinding implements Binding {
     const { method, headers } = exchange.request;
     if (exchange.path === OPENAPI_PATH && method === "GET") {
       if (!this.#endpoint.public_openapi) await exchange.authenticate();
-      this.#document ??= openApiOf(this.#at, this.#endpoint);
-      exchange.reserve(this.#document.length);
-      return { status: 200, body: this.#document };
+      const body = await openApiOf(this.#at, this.#endpoint);
+      exchange.reserve(body.length);
+      return { status: 200, body };
     }
 
     const caller = await exchange.authenticate();

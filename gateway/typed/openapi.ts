@@ -1,7 +1,9 @@
 /** An HTTP endpoint's OpenAPI 3.1 document. */
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { LRUCache } from "lru-cache";
 import { tooLarge } from "../../model/body.ts";
 import { STATUS_BY_CODE } from "../../model/errors.ts";
-import { LIMITS } from "../../model/limits.ts";
+import { LIMITS, MIB } from "../../model/limits.ts";
 import { functionOf, type SiteEndpoint } from "../../model/site.ts";
 import type { AuthPolicy } from "../../model/typed/auth-policy.ts";
 import { type EndpointOf, type HttpRoute, parametersOf } from "../../model/typed/endpoint.ts";
@@ -20,12 +22,34 @@ const ERROR = objectOf({
   }),
 });
 
-export function openApiOf({ site, name, prefix }: SiteEndpoint, endpoint: EndpointOf<"http">): string {
+/** Many endpoints may each repeat the same large schemas, so not all documents are kept. */
+const documents = new LRUCache<string, string, () => Promise<string>>({
+  max: 10_000,
+  maxSize: 32 * MIB,
+  sizeCalculation: (document) => document.length,
+  ignoreFetchAbort: true,
+  fetchMethod: (_key, _stale, { context: make }) => make(),
+});
+
+export function openApiOf(at: SiteEndpoint, endpoint: EndpointOf<"http">): Promise<string> {
+  return documents.forceFetch(`${at.site.deployment} ${at.prefix}`, {
+    context: () => documentOf(at, endpoint),
+  });
+}
+
+/** A schema can be slow to walk, so each is walked once, and other requests have their turn between routes. */
+async function documentOf(
+  { site, name, prefix }: SiteEndpoint,
+  endpoint: EndpointOf<"http">,
+): Promise<string> {
   const schemas = new Map<string, JsonSchema>([["Error", ERROR]]);
   const paths: Record<string, Record<string, object>> = {};
   const uses = new Map<string, number>();
+  const inputs = new Map<string, Input>();
+  const templates = new Map<string, string>();
   let room = LIMITS.controlBodyBytes;
   for (const route of endpoint.routes) {
+    await nextTurn();
     const signature = functionOf(site, route.function)?.typed ?? {};
     const count = (uses.get(route.function) ?? 0) + 1;
     uses.set(route.function, count);
@@ -33,13 +57,19 @@ export function openApiOf({ site, name, prefix }: SiteEndpoint, endpoint: Endpoi
       const key = `${route.function}.${side}`;
       if (signature[side]) schemas.set(key, movedTo(key, signature[side]));
     }
+    const input = inputs.get(route.function) ?? inputOf(signature);
+    inputs.set(route.function, input);
+    // OpenAPI allows no two paths that differ only in their parameters' names, so the first names stand for all.
+    const form = route.path.replace(/:\w+/g, ":");
+    const template = templates.get(form) ?? route.path;
+    templates.set(form, template);
     const operation = {
       operationId: count === 1 ? route.function : `${route.function}.${count}`,
-      ...operationOf(route, signature),
+      ...operationOf(route, signature, input, parametersOf(template)),
     };
     room -= JSON.stringify(operation).length;
     if (room < 0) throw tooLarge("The OpenAPI document", LIMITS.controlBodyBytes);
-    const path = route.path.replace(/:(\w+)/g, "{$1}");
+    const path = template.replace(/:(\w+)/g, "{$1}");
     paths[path] = { ...paths[path], [route.method.toLowerCase()]: operation };
   }
   const schemes = endpoint.auth.map(schemeOf);
@@ -56,11 +86,26 @@ export function openApiOf({ site, name, prefix }: SiteEndpoint, endpoint: Endpoi
   });
 }
 
-function operationOf(route: HttpRoute, signature: Signature): object {
+interface Input {
+  properties: ReadonlyMap<string, JsonSchema | undefined>;
+  required: ReadonlySet<unknown>;
+}
+
+function inputOf({ input = {} }: Signature): Input {
+  const shape = new Shape(input);
+  const properties = new Map([...shape.properties()].map(([name, it]) => [name, it.declared]));
+  return { properties, required: shape.required() };
+}
+
+/** `shown` are the names that the path's parameters have in the document. */
+function operationOf(
+  route: HttpRoute,
+  signature: Signature,
+  { properties, required }: Input,
+  shown: readonly string[],
+): object {
   const { input } = signature;
   const key = `${route.function}.input`;
-  const shape = new Shape(input ?? {});
-  const [properties, required] = [shape.properties(), shape.required()];
   const inPath = parametersOf(route.path);
   const hasBody = route.method !== "GET" && route.method !== "DELETE";
   const placeOf = (field: string): string => (inPath.includes(field) ? "path" : hasBody ? "body" : "query");
@@ -69,16 +114,20 @@ function operationOf(route: HttpRoute, signature: Signature): object {
   );
 
   const parameters = new Map<string, object>(
-    inPath.map((name) => [`path.${name}`, { name, in: "path", required: true, schema: { type: "string" } }]),
+    inPath.map((name, i) => [
+      `path.${name}`,
+      { name: shown[i], in: "path", required: true, schema: { type: "string" } },
+    ]),
   );
   let body: Body | undefined;
   for (const [field, source] of route.input ? Object.entries(route.input) : merged) {
     const [place = "", ...rest] = source.split(".");
-    const declared = properties.get(field)?.declared;
+    const declared = properties.get(field);
     const schema = declared ? movedTo(key, declared) : place === "body" ? {} : { type: "string" };
     const isRequired = place === "path" || required.has(field);
+    const name = place === "path" ? shown[inPath.indexOf(rest.join("."))] : rest.join(".");
     if (place === "body") body = placed(body, route.input ? rest : [field], schema, isRequired);
-    else parameters.set(source, { name: rest.join("."), in: PLACES[place], required: isRequired, schema });
+    else parameters.set(source, { name, in: PLACES[place], required: isRequired, schema });
   }
   const isWhole = hasBody && !route.input && inPath.length === 0;
   const bodySchema = isWhole ? (input ? { $ref: `${SCHEMAS}/${key}` } : {}) : body;

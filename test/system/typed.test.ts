@@ -408,6 +408,7 @@ describe("an HTTP endpoint", () => {
     { method: "DELETE", path: "/tickets/:id", function: "ticket", status: 204 },
     { method: "GET", path: "/tickets/new", function: "echo" },
     { method: "GET", path: "/files/:name", function: "echo" },
+    { method: "DELETE", path: "/files/:key", function: "echo" },
     { method: "POST", path: "/", function: "echo" },
     {
       method: "POST",
@@ -458,7 +459,7 @@ describe("an HTTP endpoint", () => {
 
   test.each([
     ["/none", {}, 404, "openapi.json lists them"],
-    ["/files/a", { method: "PUT" }, 405, "takes GET"],
+    ["/mapped/1", { method: "PUT" }, 405, "takes POST"],
     ["/files/%E9", {}, 400, "percent-encoded"],
     ["/tickets/seven", {}, 400, "id: must be integer"],
     ["/", { method: "POST", body: "{" }, 400, "not valid JSON"],
@@ -476,7 +477,7 @@ describe("an HTTP endpoint", () => {
   ])("refuses %s (%#)", async (path, options, status, message) => {
     const { json, headers, ...response } = await get(base + path, options);
     expect([response.status, json.error.message]).toEqual([status, expect.stringMatching(message)]);
-    expect([json.error.requestId, headers.allow]).toEqual([response.id, status === 405 ? "GET" : undefined]);
+    expect([json.error.requestId, headers.allow]).toEqual([response.id, status === 405 ? "POST" : undefined]);
   });
 
   test("is the only way to a typed function, and only in an environment that has it", async () => {
@@ -527,6 +528,8 @@ describe("an HTTP endpoint", () => {
       { name: "tags", in: "query", required: false },
       { name: "open", in: "query" },
     ]);
+    expect(paths).not.toHaveProperty(["/files/{key}"]);
+    expect(paths["/files/{name}"].delete.parameters).toMatchObject([{ name: "name", in: "path" }]);
     const mapped = paths["/mapped/{n}"].post;
     expect(mapped.parameters).toMatchObject([
       { name: "n", in: "path" },
