@@ -38,7 +38,8 @@ export class HttpBinding implements Binding {
   }
 
   async answer(exchange: Exchange): Promise<Answer> {
-    const { method, headers } = exchange.request;
+    const { headers } = exchange.request;
+    const method = exchange.request.method === "HEAD" ? "GET" : exchange.request.method;
     if (exchange.path === OPENAPI_PATH && method === "GET") {
       if (!this.#endpoint.public_openapi) await exchange.authenticate();
       const body = await openApiOf(this.#at, this.#endpoint);

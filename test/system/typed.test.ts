@@ -457,6 +457,17 @@ describe("an HTTP endpoint", () => {
     expect([mapped.status, mapped.json.input]).toEqual([201, { id: 3, tags: ["x"], open: true }]);
   });
 
+  test("answers HEAD as GET, with no body", async () => {
+    for (const path of ["/tickets/7", "/openapi.json"]) {
+      const length = String((await get(base + path)).text.length);
+      expect(await get(base + path, { method: "HEAD" })).toMatchObject({
+        status: 200,
+        text: "",
+        headers: { "content-length": length },
+      });
+    }
+  });
+
   test.each([
     ["/none", {}, 404, "openapi.json lists them"],
     ["/mapped/1", { method: "PUT" }, 405, "takes POST"],
