@@ -1,6 +1,6 @@
 /** Hides credentials by the names that they go by. The adapter holds a copy, so it imports no library. */
 const WORDS =
-  "password|passwd|passphrase|secret|token|api[-_]?key|private[-_]?key|authorization|cookie|credentials?";
+  "password|passwd|passphrase|secret|token|(?:api|private|secret|access)[-_ .]?key|authorization|cookie|credentials?";
 const SENSITIVE_KEY = new RegExp(`(?:${WORDS})$`, "i");
 const IN_JSON = new RegExp(`(?:${WORDS})":`, "i");
 

@@ -457,6 +457,12 @@ describe("an HTTP endpoint", () => {
     expect([mapped.status, mapped.json.input]).toEqual([201, { id: 3, tags: ["x"], open: true }]);
   });
 
+  test("keeps no key of an input in its record", async () => {
+    const { id } = await post(base, { secretKey: "a", AWS_SECRET_ACCESS_KEY: "b", "API key": "c", key: "d" });
+    const [{ input }] = await treeOf(server, "desk", id);
+    expect(Object.values(JSON.parse(input))).toEqual(["[redacted]", "[redacted]", "[redacted]", "d"]);
+  });
+
   test("answers HEAD as GET, with no body", async () => {
     for (const path of ["/tickets/7", "/openapi.json"]) {
       const length = String((await get(base + path)).text.length);
