@@ -39,7 +39,7 @@ export async function show(name: string, options: ProjectOptions): Promise<void>
       ["parameters", it.params.map((param, i) => `$${i + 1} ${param}`).join(", ") || "none"],
       ["approved", it.approved_at ? approvalOf(it) : `no; \`loams query approve ${shortOf(it)}\``],
     ];
-    return `${table([], facts)}\n${hanging(`\n${it.sql.replaceAll("\r\n", "\n").trim()}`)}`;
+    return `${table([], facts)}\n${hanging(`\n${visible(it.sql.replaceAll("\r\n", "\n").trim())}`)}`;
   };
   report(options, its, () => its.map(textOf).join("\n\n"));
 }
@@ -72,6 +72,11 @@ export async function decide(
 
 function statuses(options: ProjectOptions): Promise<QueryStatus[]> {
   return new Client(options).call(z.array(QueryStatus), "GET", projectPath(options, "queries"));
+}
+
+/** A terminal would hide these, or reorder the text around them. */
+function visible(sql: string): string {
+  return sql.replace(/[\p{Cf}\p{Zl}\p{Zp}]/gu, (it) => `\\u{${it.codePointAt(0)?.toString(16)}}`);
 }
 
 function shortOf({ digest }: QueryStatus): string {

@@ -49,6 +49,15 @@ export function queryRoutes(api: Api, { store, sites }: ApiParts): void {
       const [owner, { digest }] = [await ownerOf(store, c), c.req.valid("param")];
       const query = (await statusesOf(owner)).find((it) => it.digest === digest);
       if (!query) throw new LoamsError("NOT_FOUND", "No query that is saved or deployed has this digest");
+      for (const environment of ENVIRONMENTS) {
+        const functions = sites.find({ ...owner, environment })?.functions ?? [];
+        const reader = functions.find(({ revision }) => revision.secrets?.includes(query.database));
+        if (reader)
+          throw new LoamsError(
+            "CONFLICT",
+            `${reader.revision.function} reads ${query.database} in ${environment}, and so needs no review to use that database; take it out of the function's secrets first`,
+          );
+      }
       const { project } = owner;
       const approved_at = new Date().toISOString();
       await store.approvals.add({

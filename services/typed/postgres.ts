@@ -10,6 +10,7 @@ import { LIMITS } from "../../model/limits.ts";
 import type { Placement } from "../../model/revision.ts";
 import { placementKey } from "../../model/secrets.ts";
 import { vettedLookup, type Way } from "../upstreams.ts";
+import { ScreenedClient } from "./postgres-client.ts";
 
 const POOL = { max: 8, idleTimeoutMillis: 30_000, connectionTimeoutMillis: 10_000, allowExitOnIdle: true };
 /** For the database's own timeout to be heard of first. */
@@ -22,7 +23,8 @@ export interface Statement {
   sql: string;
   values: unknown[];
   writes: boolean;
-  timeoutMs: number;
+  /** The call's. */
+  deadline: number;
   hold: Hold;
   onGone(listener: () => void): void;
 }
@@ -37,9 +39,19 @@ export class Postgres {
 
   /** Resolves with `{ rows, rowCount }` as JSON. */
   async run(placement: Placement, url: string, statement: Statement): Promise<string> {
+    let isGone = false;
+    statement.onGone(() => {
+      isGone = true;
+    });
     const client = await Promise.try(() => this.#poolFor(placement, url).connect()).catch((error) => {
       throw failureOf(error, false);
     });
+    // It may have waited long for the connection, and must not write once its call is over.
+    const timeoutMs = Math.min(LIMITS.queryMs, statement.deadline - Date.now());
+    if (isGone || timeoutMs <= 0) {
+      client.release();
+      throw new LoamsError("TIMEOUT", "the call was over before a connection was free");
+    }
     const { promise: cut, reject } = Promise.withResolvers<never>();
     let bytes = 0;
     const count = ({ length }: Buffer): void => {
@@ -52,14 +64,18 @@ export class Postgres {
     statement.onGone(() => reject(new Error("the caller has gone")));
     const timer = setTimeout(
       () => reject(new LoamsError("TIMEOUT", "the database did not answer")),
-      statement.timeoutMs + SLACK_MS,
+      timeoutMs + SLACK_MS,
     );
 
     let isSound = false;
     try {
-      const result = await Promise.race([cut, transact(client, statement)]);
+      const result = await Promise.race([cut, transact(client, statement, timeoutMs)]);
       isSound = true;
       if (result instanceof Error) throw result;
+      // The database names each column once, and JSON in every row.
+      const names = result.fields.reduce((sum, { name }) => sum + name.length, 0);
+      if (names * result.rows.length > LIMITS.typedValueBytes)
+        throw tooLarge("Its result", LIMITS.typedValueBytes);
       return JSON.stringify({ rows: result.rows, rowCount: result.rowCount ?? 0 });
     } catch (error) {
       throw failureOf(error, true);
@@ -87,6 +103,7 @@ export class Postgres {
       ...POOL,
       ...settings,
       ...destination,
+      Client: ScreenedClient,
       stream: () => new GuardedSocket(way, destination),
     });
     // A connection that breaks while it is idle is only dropped.
@@ -101,7 +118,8 @@ export class Postgres {
 /** The database's refusal is a result, since the connection is still good after it. */
 async function transact(
   client: pg.PoolClient,
-  { sql, values, writes, timeoutMs }: Statement,
+  { sql, values, writes }: Statement,
+  timeoutMs: number,
 ): Promise<pg.QueryResult | Error> {
   await client.query(
     `begin ${writes ? "" : "read only"}; set local statement_timeout = ${Math.ceil(timeoutMs)}`,
@@ -127,22 +145,39 @@ function settingsIn(text: string): Destination & pg.ClientConfig {
       "CONFIGURATION_ERROR",
       "its secret is no URL of the form postgres://USER:PASSWORD@HOST/DATABASE",
     );
-  const user = decodeURIComponent(url.username) || "postgres";
+  const user = decoded(url.username) || "postgres";
+  const password = decoded(url.password);
   const mode = url.searchParams.get("sslmode") ?? "disable";
   return {
     ...{ host: url.hostname.toLowerCase(), port: Number(url.port) || 5432, user },
-    password: () => decodeURIComponent(url.password),
-    database: decodeURIComponent(url.pathname.slice(1)) || user,
+    password: () => password,
+    database: decoded(url.pathname.slice(1)) || user,
     ssl: mode !== "disable" && { rejectUnauthorized: mode !== "no-verify" },
     application_name: "loams",
     options: "-c client_min_messages=error",
-    types: { getTypeParser: (oid: number) => (AS_TEXT.has(oid) ? String : pg.types.getTypeParser(oid)) },
+    types: { getTypeParser: parserOf },
   };
+}
+
+function decoded(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    throw new LoamsError("CONFIGURATION_ERROR", "its secret's URL has a stray %; write that as %25");
+  }
 }
 
 /** The driver would read these in the server's own time zone, or make of them what JSON has no form for. */
 const { DATE, TIMESTAMP, INTERVAL, BYTEA } = pg.types.builtins;
 const AS_TEXT = new Set<number>([DATE, TIMESTAMP, INTERVAL, BYTEA]);
+/** Arrays of those, and of `numeric`, whose digits it would round. */
+const AS_TEXTS = new Set([1182, 1115, 1187, 1001, 1231]);
+const TEXT_ARRAY = 1009;
+
+function parserOf(oid: number): (text: string) => unknown {
+  const readAs: number = AS_TEXTS.has(oid) ? TEXT_ARRAY : oid;
+  return AS_TEXT.has(oid) ? String : pg.types.getTypeParser(readAs);
+}
 
 /** Dials only what the egress guard allows. */
 class GuardedSocket extends Socket {

@@ -1,7 +1,6 @@
 /** `ctx.db.query`: a named query, if the operator allows any and an admin has approved this one. */
 import { LoamsError } from "../../model/errors.ts";
 import type { JsonObject } from "../../model/json.ts";
-import { LIMITS } from "../../model/limits.ts";
 import { unknown } from "../../model/problems.ts";
 import { digestOf, type NamedQuery, TENANT_PARAMETER } from "../../model/typed/query.ts";
 import type { Approvals } from "../../store/typed/approvals.ts";
@@ -43,10 +42,9 @@ export class NamedQueries {
 
     const values = valuesOf(name, query, params, caller.tenant);
     const url = await secrets.secretOf(site, query.database);
-    const timeoutMs = Math.max(1, Math.min(LIMITS.queryMs, deadline - Date.now()));
     this.#postgres ??= import("./postgres.ts").then(({ Postgres }) => new Postgres(wayTo));
     try {
-      return await (await this.#postgres).run(site, url, { ...query, values, timeoutMs, hold, onGone });
+      return await (await this.#postgres).run(site, url, { ...query, values, deadline, hold, onGone });
     } catch (error) {
       if (!(error instanceof LoamsError)) throw error;
       throw new LoamsError(

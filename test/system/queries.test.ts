@@ -1,6 +1,10 @@
 /** Named queries, against a real PostgreSQL. */
+import { once } from "node:events";
+import { createServer } from "node:net";
 import pg from "pg";
 import { beforeAll, describe, expect, test } from "vitest";
+import { Postgres } from "../../services/typed/postgres.ts";
+import { atEnd } from "../support/cleanup.ts";
 import { letReach } from "../support/durable.ts";
 import { freePort, times } from "../support/http.ts";
 import { serve } from "../support/loams.ts";
@@ -19,6 +23,8 @@ const QUERIES = {
   two: { sql: "commit; delete from orders" },
   huge: { sql: "select repeat('x', 1000000) from generate_series(1, 1000)" },
   slow: { sql: "select pg_sleep(60)" },
+  arrays: { sql: "select array[date '2027-01-31'] as days, array[12345678901234567890.5] as sums" },
+  wide: { sql: `select null as ${"n".repeat(60)} from generate_series(1, 100000)` },
   ungranted: { sql: "select 1" },
 };
 
@@ -49,6 +55,33 @@ test("a server that has not switched them on refuses the deploy", async () => {
   );
 });
 
+/** Runs statements as the server does, on a database on loopback. */
+function runnerFor(port) {
+  const databases = new Postgres(() => ({ mayBePrivate: true, sockets: { take: () => true, give() {} } }));
+  atEnd(() => databases.close());
+  const usual = { values: [], writes: true, hold: { reserve() {} }, onGone() {} };
+  return (sql, more) =>
+    databases.run({ org: "o", project: "p", environment: "development" }, `postgres://127.0.0.1:${port}`, {
+      ...{ ...usual, sql, deadline: Date.now() + 5000, ...more },
+    });
+}
+
+const READY = "R\0\0\0\x08\0\0\0\0Z\0\0\0\x05I";
+
+test.each([
+  ["asks for GSSAPI", "R\0\0\0\x08\0\0\0\x07", "authenticationOk message type 7"],
+  ["sends an error with no end", "E\0\0\0\x06Mx", "malformed"],
+  ["sends a row that runs backward", `${READY}D\0\0\0\x0a\x7f\xff\xff\xff\xff\xfc`, "not be reached"],
+  ["starts a message of 2 GiB", `N\x7f\0\0\0${"x".repeat(100_000)}`, "not asked for"],
+])("a database that %s fails only that query", async (_, answer, message) => {
+  const database = createServer((socket) =>
+    socket.on("error", () => {}).once("data", () => socket.write(answer, "latin1")),
+  );
+  await once(database.listen(0, "127.0.0.1"), "listening");
+  atEnd(() => database.close());
+  await expect(runnerFor(database.address().port)("select 1")).rejects.toThrow(message);
+});
+
 describe.skipIf(lacks(POSTGRES))("with reviewed_queries", () => {
   let server;
   let port;
@@ -75,6 +108,17 @@ describe.skipIf(lacks(POSTGRES))("with reviewed_queries", () => {
     };
     await admin("create table orders (tenant text, item text, day date, unique (tenant, item))");
     await Promise.all([useDatabase(ownUrl()), letReach(server, { host: `127.0.0.1:${port}` })]);
+  });
+
+  test("a review shows hidden characters, and is refused while a function can read the database's URL", async () => {
+    await server.deploy(desk({}, { secrets: ["DB"] }));
+    await server.cli("save", desk({ orders: { sql: "select 1 -- \u202e" } }));
+    const { stdout } = await server.attempt("query", "show", "orders", "--project", "desk");
+    expect(stdout).toContain("select 1 -- \\u{202e}");
+    const [, digest] = /loams query approve (\w+)/.exec(stdout);
+    expect((await server.attempt("query", "approve", digest, "--project", "desk")).stderr).toMatch(
+      "probe reads DB in development",
+    );
   });
 
   test("a query runs only once an admin has approved its very text", async () => {
@@ -130,8 +174,24 @@ describe.skipIf(lacks(POSTGRES))("with reviewed_queries", () => {
     expect(await admin("select count(*)::int from orders")).toEqual([{ count: 1 }]);
   });
 
+  test("arrays keep their dates and their digits", async () => {
+    expect((await query("arrays")).rows).toEqual([
+      { days: ["2027-01-31"], sums: ["12345678901234567890.5"] },
+    ]);
+  });
+
+  test("a statement whose call ends while it waits for a connection is not run", async () => {
+    const run = runnerFor(port);
+    const busy = times(8, () => run("select pg_sleep(0.2)"));
+    const late = run("insert into orders values ('late', 'x')", { deadline: Date.now() + 100 });
+    await expect(late).rejects.toThrow("before a connection was free");
+    await busy;
+    expect(await admin("select 1 from orders where tenant = 'late'")).toEqual([]);
+  });
+
   test("a result that is too large, a statement that is too slow and a lost connection harm no later query", async () => {
     expect((await query("huge")).code).toBe("PAYLOAD_TOO_LARGE");
+    expect((await query("wide")).code).toBe("PAYLOAD_TOO_LARGE");
     expect((await query("slow")).code).toBe("TIMEOUT");
     await expect.poll(() => admin("select 1 from pg_stat_activity where wait_event = 'PgSleep'")).toEqual([]);
     await admin(
@@ -149,6 +209,8 @@ describe.skipIf(lacks(POSTGRES))("with reviewed_queries", () => {
     await useDatabase("postgres://u:a-password@/db?host=/var/run/postgresql");
     const refused = await query("orders", { item: "" });
     expect([refused.code, refused.message.includes("a-password")]).toEqual(["CONFIGURATION_ERROR", false]);
+    await useDatabase(ownUrl().replace("a-password", "100%"));
+    expect((await query("orders", { item: "" })).message).toMatch("write that as %25");
     await useDatabase(ownUrl());
     await cli("revoke", (await cli("list")).find((it) => it.name === "orders").digest);
     expect((await query("orders", { item: "" })).message).toMatch("not been approved");
