@@ -1,7 +1,7 @@
 /** Reads a JSON Schema, and compiles it to code, since workerd evaluates none at run time. */
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
-import { _, Ajv, type Options, type ValidateFunction } from "ajv";
+import { _, Ajv, type CodeKeywordDefinition, type Options, str, type ValidateFunction } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import standalone from "ajv/dist/standalone/index.js";
@@ -11,11 +11,28 @@ import { LoamsError, messageOf } from "../../model/errors.ts";
 import { LIMITS, MIB } from "../../model/limits.ts";
 import { parseAs } from "../../model/problems.ts";
 import { JsonSchema } from "../../model/typed/json-schema.ts";
-import { linearPattern } from "../../model/typed/patterns.ts";
+import { linearPattern, nativePattern } from "../../model/typed/patterns.ts";
 import { problemOf } from "../../model/typed/schema-errors.ts";
 import { statOf } from "../project.ts";
 
 const DIALECTS = { "2020-12": Ajv2020, "2019-09": Ajv2019, "draft-07": Ajv };
+
+/** ajv's own divides exactly, and so finds 19.99 no multiple of 0.01. This allows for the rounding of the two. */
+const MULTIPLE_OF: CodeKeywordDefinition = {
+  keyword: "multipleOf",
+  type: "number",
+  schemaType: "number",
+  error: { message: ({ schemaCode }) => str`must be multiple of ${schemaCode}` },
+  code(context) {
+    const { data, schema: step } = context;
+    const times = _`(${data} / ${step})`;
+    context.pass(
+      Number.isInteger(step)
+        ? _`${data} % ${step} === 0`
+        : _`Math.abs(Math.round(${times}) - ${times}) <= Math.abs(${times}) * 2 * Number.EPSILON`,
+    );
+  },
+};
 
 export interface SchemaFile {
   schema: JsonSchema;
@@ -35,6 +52,7 @@ export function loadSchema(root: string, file: string, fillsDefaults: boolean): 
 
   const warnings = new Set<string>();
   const ajv = new Dialect(optionsWith(fillsDefaults, (text) => warnings.add(`${file}: warning: ${text}`)));
+  ajv.removeKeyword("multipleOf").addKeyword(MULTIPLE_OF);
   let validate: ValidateFunction;
   try {
     if (!ajv.validateSchema(body)) throw new Error(`is no JSON Schema: ${wordsFor(ajv)}`);
@@ -52,8 +70,8 @@ export function loadSchema(root: string, file: string, fillsDefaults: boolean): 
 }
 
 function optionsWith(useDefaults: boolean, warn: (text: string) => void): Options {
-  const regExp = (source: string, flags: string): { test(text: string): boolean; toString(): string } => {
-    const native = new RegExp(source, flags);
+  const regExp = (source: string): { test(text: string): boolean; toString(): string } => {
+    const native = nativePattern(source);
     const linear = linearPattern(source);
     if (!linear)
       warn(`the pattern ${JSON.stringify(source)} needs backtracking, so only cpu_ms bounds its time`);

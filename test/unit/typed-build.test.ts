@@ -4,6 +4,8 @@ import { loadProject } from "../../builder/project.ts";
 import { BUNDLE, unpackArtifact } from "../../model/artifact.ts";
 import { parseAs } from "../../model/problems.ts";
 import { Snapshot } from "../../model/snapshot.ts";
+import { linearPattern, nativePattern } from "../../model/typed/patterns.ts";
+import { TYPED_HEADER } from "../../model/typed/protocol.ts";
 import { write } from "../support/cleanup.ts";
 import { ROOT } from "../support/machine.ts";
 import { posting, typedProject } from "../support/typed.ts";
@@ -109,6 +111,43 @@ describe("a schema's file", () => {
     ["[".repeat(500_000), "nested more than 64 deep"],
   ])("that is wrong says how (%#)", async (text, message) => {
     await expect(withText(text)).rejects.toThrow(message);
+  });
+
+  test("takes decimal multiples, loosely escaped patterns and any names of properties", async () => {
+    const properties = {
+      price: { multipleOf: 0.01 },
+      dozens: { multipleOf: 12 },
+      phone: { pattern: "^\\d{3}\\-\\d$" },
+      set: { uniqueItems: true },
+      "a/b": { type: "string" },
+    };
+    const [bytes] = (await withText(JSON.stringify({ properties }))).artifacts.values();
+    const code = Buffer.from(unpackArtifact(bytes).files.get(BUNDLE.node)).toString("base64");
+    const { default: app } = await import(`data:text/javascript;base64,${code}`);
+    const problemsWith = async (input) => {
+      const body = JSON.stringify({ caller: {}, input });
+      const request = new Request("http://a", { method: "POST", headers: { [TYPED_HEADER]: "1" }, body });
+      return (await (await app.fetch(request, {})).json()).message;
+    };
+    for (const price of [0, 0.07, -19.99, 123456789.01])
+      expect(await problemsWith({ price })).toBeUndefined();
+    const set = [{ valueOf: 1 }, { valueOf: 2 }, [], {}];
+    expect(await problemsWith({ dozens: 24, phone: "555-1", set })).toBeUndefined();
+    const twice = [{ constructor: {} }, { constructor: {} }];
+    expect(await problemsWith({ price: 0.075, dozens: 25, phone: "5551", set: twice, "a/b": 1 })).toMatch(
+      /price: must be multiple of 0.01; dozens: .*; phone: .*; set: .*; a\/b: must be string/,
+    );
+  });
+
+  test("has patterns that mean what JavaScript's do", () => {
+    const texts = Array.from({ length: 0x3100 }, (_, code) => String.fromCharCode(code));
+    texts.push("\ufeff", "\uff00", "😀");
+    const sources = String.raw`^\s$ ^\S$ ^[^\s@]$ ^[^\S\n]$ ^.$ ^[.]$ ^[\w-.]$ ^[\s-.]$ ^[\_\-]$ ^\ud83d\ude00$`;
+    for (const source of sources.split(" ")) {
+      const [linear, native] = [linearPattern(source), nativePattern(source)];
+      expect([source, texts.filter((it) => linear.test(it) !== native.test(it))]).toEqual([source, []]);
+    }
+    expect(linearPattern("(?<a>.)\\k<a>")).toBeUndefined();
   });
 
   test("warns of a misspelt keyword, and of a pattern that needs backtracking", async () => {
