@@ -29,7 +29,7 @@ export function filterOf(collection: Pick<Collection, "fields">, where: unknown 
   const count = (): void => {
     if (++weight > LIMITS.conditions) refuse(`has more than ${LIMITS.conditions} conditions`);
   };
-  const each = (list: unknown, key: string): Condition[] =>
+  const each = (list: unknown, key: string): { is: "and"; parts: Condition[] }[] =>
     (Array.isArray(list) ? list : refuse(`${key}: must be a list`)).map((part) => {
       count();
       return { is: "and", parts: read(part) };
@@ -38,7 +38,8 @@ export function filterOf(collection: Pick<Collection, "fields">, where: unknown 
   function read(filter: unknown): Condition[] {
     if (!isObject(filter)) return refuse("must be an object");
     return Object.entries(filter).flatMap(([field, given]): Condition[] => {
-      if (field === "$and") return each(given, field);
+      // An index serves only the conditions at the top.
+      if (field === "$and") return each(given, field).flatMap(({ parts }) => parts);
       if (field === "$or") return [{ is: "or", parts: each(given, field) }];
       if (field === "$not") return [{ is: "not", parts: each([given], field) }];
       const type = typeOfField(collection, field) ?? refuse(noSuchField(collection, field));

@@ -64,6 +64,7 @@ export function collectionCapabilities({
         collection,
         filter: filterOf(collection, where),
         deadline: use.execution.deadline,
+        hold: use.hold,
       };
       const page = await searches.query(search, { order, limit, cursor: cursor ?? undefined });
       return `{"records":[${page.records.map(jsonOf)}],"cursor":${JSON.stringify(page.cursor)}}`;

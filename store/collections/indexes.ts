@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { LoamsError } from "../../model/errors.ts";
-import { KIB, LIMITS } from "../../model/limits.ts";
+import { KIB, LIMITS, MIB } from "../../model/limits.ts";
 import type { Org } from "../../model/org.ts";
 import type { Site } from "../../model/site.ts";
 import { type Ordering, orderOf } from "../../model/typed/collection.ts";
@@ -10,7 +10,7 @@ import type { Database, Tables } from "../tables.ts";
 import { type Index, keyOf, total, valuesIn } from "./keys.ts";
 import type { CollectionSpace } from "./tables.ts";
 
-const FILLED_AT_ONCE = 250;
+const FILLED_AT_ONCE = { rows: 250, bytes: 4 * MIB };
 const SWEPT_AT_ONCE = 2000;
 /** A dropped index keeps its keys this long, for the queries that had chosen it. */
 const GRACE_MS = 60_000;
@@ -166,15 +166,19 @@ export class IndexUpkeep {
     for (let last: { tenant: string; id: string } | undefined = { tenant: "", id: "" }; last; ) {
       const { tenant, id }: { tenant: string; id: string } = last;
       last = await this.#commits.run(org.name, async (transaction) => {
-        const records = await transaction
+        const next = transaction
           .selectFrom("records")
-          .selectAll()
           .where(({ and }) => and(place))
           .where(({ eb, refTuple, tuple }) => eb(refTuple("tenant", "id"), ">", tuple(tenant, id)))
           .orderBy("tenant")
-          .orderBy("id")
-          .limit(FILLED_AT_ONCE)
-          .execute();
+          .orderBy("id");
+        let sum = 0;
+        const sizes = await next.select("bytes").limit(FILLED_AT_ONCE.rows).execute();
+        const fitting = sizes.filter(({ bytes }) => {
+          sum += bytes;
+          return sum <= FILLED_AT_ONCE.bytes;
+        });
+        const records = await next.selectAll().limit(fitting.length).execute();
         const keys = records.flatMap((record) => keysOf(record, [index]));
         if (keys.length > 0) await charge(transaction, org, place.project, await addKeys(transaction, keys));
         return records.at(-1);

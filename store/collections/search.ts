@@ -3,6 +3,7 @@
  * no statement may keep it for long.
  */
 import { sql } from "kysely";
+import type { Hold } from "../../model/body.ts";
 import { LoamsError } from "../../model/errors.ts";
 import { LIMITS, MIB } from "../../model/limits.ts";
 import type { Serial } from "../../model/serial.ts";
@@ -19,6 +20,8 @@ import type { CollectionSpace } from "./tables.ts";
 
 /** For a filter of one condition. */
 const WINDOW = { rows: 10_000, bytes: 16 * MIB };
+/** Of keys alone, where no record has to be read. */
+const COUNTED_AT_ONCE = 10_000;
 
 export interface Search {
   space: CollectionSpace;
@@ -26,6 +29,8 @@ export interface Search {
   filter: Filter;
   /** When nobody waits for it any longer. */
   deadline: number;
+  /** Counts the records that a query keeps while it waits for its next turn. */
+  hold?: Pick<Hold, "reserve">;
 }
 
 export interface Page {
@@ -58,6 +63,7 @@ export class Searches {
 
     let found: { record: RecordRow; key: Buffer }[] = [];
     let length = 0;
+    let heldBytes = 0;
     for await (const window of this.#windows(
       search,
       plan,
@@ -73,6 +79,9 @@ export class Searches {
       length = pageLength(found, limit);
       // One more than the page is kept, to show that there is a next.
       found = found.slice(0, length + 1);
+      const bytes = found.reduce((sum, { record }) => sum + record.bytes, 0);
+      if (bytes > heldBytes) search.hold?.reserve(bytes - heldBytes);
+      heldBytes = Math.max(heldBytes, bytes);
       if (isOrdered && found.length > length) break;
     }
     const records = found.slice(0, length).map(({ record }) => record);
@@ -85,8 +94,20 @@ export class Searches {
     const count = sql<number>`count(*)`.as("count");
     const countOf = async (query: { execute(): Promise<{ count: number }[]> }): Promise<number> =>
       Number((await this.#inTurn(search, query))[0]?.count);
-    if (plan.rest.length === 0) return countOf(this.#keys(search.space, plan, plan.range).select(count));
     let sum = 0;
+    if (plan.rest.length === 0) {
+      for (let { range } = plan; ; sum += COUNTED_AT_ONCE) {
+        const keys = this.#keys(search.space, plan, range);
+        const edge = keys
+          .select("key")
+          .orderBy("key")
+          .limit(1)
+          .offset(COUNTED_AT_ONCE - 1);
+        const [last] = await this.#inTurn(search, edge);
+        if (!last) return sum + (await countOf(keys.select(count)));
+        range = beyond(range, Buffer.from(last.key), false);
+      }
+    }
     for await (const window of this.#windows(search, plan))
       sum += await countOf(this.#matching(search.space, plan, window).select(count));
     return sum;

@@ -1,6 +1,8 @@
 import * as fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
-import { LIMITS } from "../../model/limits.ts";
+import { holdFor } from "../../model/body.ts";
+import { FairShare } from "../../model/fair-share.ts";
+import { LIMITS, MIB } from "../../model/limits.ts";
 import { fieldsOf, orderOf } from "../../model/typed/collection.ts";
 import { filterOf } from "../../model/typed/filter.ts";
 import { openStore } from "../../store/store.ts";
@@ -217,6 +219,19 @@ test("a scan goes on over many windows, and past its limit names the index that 
   await expect(it.pages(heavy, ["-n"], 70)).rejects.toThrow('add ["b","-n"] to its indexes');
   await it.index([["b", "-n"]]);
   expect(await it.pages(heavy, ["-n"], 70)).toEqual(evens);
+  expect(await it.pages({ $and: [{ b: true }, heavy] }, ["-n"], 70)).toEqual(evens);
+});
+
+test("large records are indexed in several turns, and a query's page counts in its org's memory", async () => {
+  const it = await newCollection();
+  const text = "x".repeat(250_000);
+  await Promise.all(Array.from({ length: 20 }, (_, n) => it.write(`r${n}`, { n, text })));
+  await it.index([["n"]]);
+  expect(await store.searches.count(it.search({ n: { gte: 0 } }))).toBe(20);
+  const hold = holdFor(new FairShare(2 * MIB), "org");
+  const pageOf = (limit) => store.searches.query({ ...it.search({}), hold }, { order: [], limit });
+  expect((await pageOf(2)).records).toHaveLength(2);
+  await expect(pageOf(20)).rejects.toMatchObject({ code: "RATE_LIMITED" });
 });
 
 test("an index that a record is too long for is not built, and the org's quota counts keys", async () => {
