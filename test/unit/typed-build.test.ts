@@ -69,6 +69,23 @@ describe("calls", () => {
     await expect(build(functions)).rejects.toThrow(message);
   });
 
+  test.each([
+    "export default ({ functions: { call } }) => call('b');",
+    "export default async function run({ functions: f }) { return f.call('b'); }",
+    "const run = (c) => { const f = c.functions; return f.call('b'); }; export default run;",
+    "export default (c) => { const { functions: f } = c; return f.call('b'); };",
+    "export default ({ functions }) => functions.call.bind(null)('b');",
+    "import { typed } from 'loams-functions/sdk'; export default typed({}, (c) => [c.functions][0].call('b'));",
+  ])("under another name fail the build: %s", async (source) => {
+    await expect(build({ a: { source }, b: {} })).rejects.toThrow("can't tell what is called");
+  });
+
+  test("are not looked for in what only has the same name", async () => {
+    const source =
+      "const count = (c) => c.functions.length; export default (c, context) => count(context) + context.functions;";
+    expect(settingsOf(await build({ a: { source } }), "a").calls).toEqual([]);
+  });
+
   test("are checked again in a snapshot, whoever made that", async () => {
     const built = await build({ a: calling('ctx.functions.call("b")'), b: {} });
     settingsOf(built, "b").calls = ["a"];
