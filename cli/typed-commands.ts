@@ -71,7 +71,7 @@ export function addTypedCommands(program: Command): void {
     .action(async (name, options) => (await schedules()).run(name, options));
 
   const query = program.command("query").description("review named PostgreSQL queries");
-  onProject(query, "list", "list those that are saved or deployed").action(async (options) =>
+  onProject(query, "list", "list those that are saved, deployed or approved").action(async (options) =>
     (await queries()).list(options),
   );
   onProject(query, "show <name>", "print one, with the command that approves it").action(

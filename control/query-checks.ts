@@ -14,7 +14,7 @@ export async function checkQueries(
   const approved = await approvals.list(site.project);
   const problems: Problem[] = site.functions.flatMap(({ revision }) =>
     (revision.secrets ?? [])
-      .filter((name) => approved.some(({ database }) => database === name))
+      .filter((name) => approved.some(({ query }) => query.database === name))
       .map((name) => ({
         path: ["functions", revision.function, "secrets"],
         cause: `${name} is the database of an approved query, so no function may read it`,

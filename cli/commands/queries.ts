@@ -11,11 +11,11 @@ const SHORT_DIGEST = 32;
 
 export async function list(options: ProjectOptions): Promise<void> {
   const all = await statuses(options);
-  if (all.length === 0 && !options.json) return progress("No query is saved or deployed");
+  if (all.length === 0 && !options.json) return progress("No query is saved, deployed or approved");
   report(options, all, () =>
     table(
       ["QUERY", "DIGEST", "IN", "ACCESS", "APPROVED"],
-      all.map((it) => [it.name, shortOf(it), it.in.join(", "), accessOf(it), approvalOf(it)]),
+      all.map((it) => [it.name, shortOf(it), placesOf(it), accessOf(it), approvalOf(it)]),
     ),
   );
 }
@@ -34,7 +34,7 @@ export async function show(name: string, options: ProjectOptions): Promise<void>
     );
   const textOf = (it: QueryStatus): string => {
     const facts = [
-      ["in", it.in.join(", ")],
+      ["in", placesOf(it)],
       ["database", `the secret ${it.database}, ${accessOf(it)}`],
       ["parameters", it.params.map((param, i) => `$${i + 1} ${param}`).join(", ") || "none"],
       ["approved", it.approved_at ? approvalOf(it) : `no; \`loams query approve ${shortOf(it)}\``],
@@ -81,6 +81,10 @@ function visible(sql: string): string {
 
 function shortOf({ digest }: QueryStatus): string {
   return digest.slice(0, SHORT_DIGEST);
+}
+
+function placesOf(status: QueryStatus): string {
+  return status.in.join(", ") || "nowhere now";
 }
 
 function accessOf({ writes }: QueryStatus): string {

@@ -23,6 +23,10 @@ export function queryRoutes(api: Api, { store, sites }: ApiParts): void {
         statuses.set(name + digest, { name, ...query, digest, in: places, approved_by, approved_at });
       }
     }
+    // A rollback or a later deploy may bring such a text back, so its approval must stay in sight.
+    for (const { name, query, digest, approved_by, approved_at } of approvals)
+      if (!statuses.has(name + digest))
+        statuses.set(name + digest, { name, ...query, digest, in: [], approved_by, approved_at });
     return [...statuses.values()];
   }
 
@@ -36,7 +40,7 @@ export function queryRoutes(api: Api, { store, sites }: ApiParts): void {
     {
       method: "get",
       path: "/v1/projects/{project}/queries",
-      ...needs("viewer", "List the named queries that are saved or deployed, and whether each is approved"),
+      ...needs("viewer", "List the named queries that are saved, deployed or approved"),
       request: { params: ProjectParam, query: OrgQuery },
       responses: { 200: gives(z.array(QueryStatus)), ...OR_AN_ERROR },
     },
@@ -59,11 +63,13 @@ export function queryRoutes(api: Api, { store, sites }: ApiParts): void {
           );
       }
       const { project } = owner;
+      const { name, database, sql, params, writes } = query;
       const approved_at = new Date().toISOString();
       await store.approvals.add({
         project,
         digest,
-        database: query.database,
+        name,
+        query: { database, sql, params, writes },
         approved_by: c.var.token.id,
         approved_at,
       });

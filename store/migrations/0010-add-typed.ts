@@ -18,10 +18,14 @@ export async function up({ schema }: Kysely<unknown>): Promise<void> {
       .addColumn("number", "integer", required)
       .addPrimaryKeyConstraint("function_versions_key", ["project", "function", "number"]),
     index("function_versions", "artifact", "org", "digest"),
-    ofProject("query_approvals", "digest", "database", "approved_by", "approved_at").addPrimaryKeyConstraint(
-      "query_approvals_key",
-      ["project", "digest"],
-    ),
+    ofProject(
+      "query_approvals",
+      "digest",
+      "name",
+      "query",
+      "approved_by",
+      "approved_at",
+    ).addPrimaryKeyConstraint("query_approvals_key", ["project", "digest"]),
 
     ofProject("schedules", "environment", "name", "rule")
       .addColumn("next_at", "bigint", required)

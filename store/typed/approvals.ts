@@ -1,6 +1,8 @@
+import { parseJsonAs } from "../../model/problems.ts";
+import { NamedQuery } from "../../model/typed/query.ts";
 import type { Database, Tables } from "../tables.ts";
 
-type Approval = Tables["query_approvals"];
+type Approval = Omit<Tables["query_approvals"], "query"> & { query: NamedQuery };
 
 /** The named queries that an admin has read and let run, each by the digest of all that it is. */
 export class Approvals {
@@ -10,18 +12,19 @@ export class Approvals {
     this.#database = database;
   }
 
-  list(project: string, digest?: string): Promise<Approval[]> {
-    return this.#database
+  async list(project: string, digest?: string): Promise<Approval[]> {
+    const rows = await this.#database
       .selectFrom("query_approvals")
       .selectAll()
       .where(({ and }) => and({ project, digest }))
       .execute();
+    return rows.map((row) => ({ ...row, query: parseJsonAs(NamedQuery, row.query, "An approved query") }));
   }
 
   async add(approval: Approval): Promise<void> {
     await this.#database
       .insertInto("query_approvals")
-      .values(approval)
+      .values({ ...approval, query: JSON.stringify(approval.query) })
       .onConflict((conflict) => conflict.doNothing())
       .execute();
   }

@@ -20,7 +20,8 @@ export interface TypedTables {
   query_approvals: {
     project: string;
     digest: string;
-    database: string;
+    name: string;
+    query: string;
     approved_by: string;
     approved_at: string;
   };

@@ -141,6 +141,10 @@ describe.skipIf(lacks(POSTGRES))("with reviewed_queries", () => {
 
     await server.deploy(desk({ orders: { ...QUERIES.orders, writes: true } }));
     expect((await query("orders", { item: "%" })).code).toBe("FORBIDDEN");
+    expect(await cli("list")).toMatchObject([
+      { writes: true, approved_at: null },
+      { writes: false, in: [] },
+    ]);
     expect((await server.attempt("deploy", desk({}, { secrets: ["DB"] }))).stderr).toMatch(
       "database of an approved query",
     );
