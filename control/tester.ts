@@ -2,6 +2,7 @@
 import type { Project } from "../model/api.ts";
 import { sha256 } from "../model/digest.ts";
 import { LoamsError } from "../model/errors.ts";
+import { parseJson, weightOf } from "../model/json.ts";
 import { LIMITS } from "../model/limits.ts";
 import { unknown } from "../model/problems.ts";
 import type { Revision } from "../model/revision.ts";
@@ -90,7 +91,7 @@ export class Tester {
       const [{ output }, execution] = await Promise.all([call.result, call.recorded]);
       await provisioner.undeployExactly(revisions);
       const logs = await store.logs.read(project, { invocation_id: id, limit: LIMITS.recordsPerPage });
-      const shown = output === undefined ? undefined : JSON.parse(output);
+      const shown = output === undefined ? undefined : valueOfOutput(Buffer.from(output));
       return { output: shown, execution, logs };
     } finally {
       endReadying();
@@ -146,6 +147,11 @@ export class Tester {
     await checkSecrets(site, secrets);
     return site;
   }
+}
+
+function valueOfOutput(json: Buffer): unknown {
+  weightOf(json, "The output");
+  return parseJson(json, "The output");
 }
 
 function atHome(fn: FunctionSnapshot): FunctionSnapshot {

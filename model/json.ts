@@ -4,6 +4,8 @@ import { LoamsError } from "./errors.ts";
 import { KIB, LIMITS } from "./limits.ts";
 
 const UTF_8 = new TextDecoder("utf-8", { fatal: true });
+const VALUE_BYTES = 128;
+const [QUOTE, BACKSLASH, COMMA, BRACKET, BRACE] = new TextEncoder().encode('"\\,[{');
 const TOO_DEEP = `is nested more than ${LIMITS.jsonDepth} deep`;
 
 export function isObject(value: unknown): value is Record<string, unknown> {
@@ -13,6 +15,27 @@ export function isObject(value: unknown): value is Record<string, unknown> {
 function isTooDeep(value: unknown, room: number = LIMITS.jsonDepth): boolean {
   if (typeof value !== "object" || value === null) return false;
   return room === 0 || Object.values(value).some((part) => isTooDeep(part, room - 1));
+}
+
+/**
+ * About how much memory its values will take, beside their text. Throws if they are too many. Parsed JSON can take
+ * thirty times the memory of its text, and the time to match, so this comes first.
+ */
+export function weightOf(json: Uint8Array, subject: string): number {
+  let values = 0;
+  let isInString = false;
+  for (let i = 0; i < json.length; i++) {
+    const byte = json[i];
+    if (byte === QUOTE) isInString = !isInString;
+    else if (isInString) i += Number(byte === BACKSLASH);
+    else if (byte === COMMA || byte === BRACKET || byte === BRACE) values += 1;
+  }
+  if (values > LIMITS.jsonValues)
+    throw new LoamsError(
+      "PAYLOAD_TOO_LARGE",
+      `${subject} is over the limit of ${LIMITS.jsonValues} JSON values`,
+    );
+  return values * VALUE_BYTES;
 }
 
 export function parseJson(bytes: Uint8Array, subject: string): unknown {

@@ -98,6 +98,7 @@ export const LIMITS = {
   typedValueBytes: 4 * MIB,
   typedBodyMs: 60_000,
   jsonDepth: 64,
+  jsonValues: 200_000,
   schemaBytes: 256 * KIB,
   /** Of one object, as far as coercion, filters and indexes know of them. */
   schemaFields: 1000,

@@ -85,7 +85,7 @@ const bundles: [source: string, name: string, options: BuildOptions][] = [
 ];
 // These go into artifacts, so nothing in them may depend on where they were built.
 const HOLDS: Record<string, string> = {
-  keywords: "/*! Holds ajv, ajv-formats and fast-deep-equal: Copyright Evgeny Poberezkin; MIT. */",
+  keywords: "/*! Holds parts of ajv and ajv-formats: Copyright Evgeny Poberezkin; MIT. */",
   patterns: "/*! Holds RE2JS: Copyright Oleksii Vasyliev; MIT. */",
 };
 for (const part of ADAPTER_PARTS) {

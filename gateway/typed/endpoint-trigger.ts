@@ -51,8 +51,12 @@ export function endpointTrigger(parts: EndpointTriggerParts, otherwise: OnReques
     if (parts.orgOf(at.site.org).suspended)
       throw new LoamsError("FORBIDDEN", "The function's org is suspended");
     if (target.startsWith(METADATA_PATH)) {
-      if (!takesJwt(at))
-        throw new LoamsError("NOT_FOUND", "The endpoint takes no JWT, and so has no such metadata");
+      if (!takesJwt(at) || target.split("?")[0] !== METADATA_PATH + at.prefix)
+        throw new LoamsError(
+          "NOT_FOUND",
+          "Only an endpoint that takes JWTs has such metadata, and only at its own path",
+        );
+      if (!["GET", "HEAD", "OPTIONS"].includes(method)) throw new NotAllowed(["GET"]);
       if (method === "OPTIONS") return { status: 204, body: "", headers: preflightLines(["GET"], headers) };
       return { status: 200, body: JSON.stringify(resourceMetadataOf(at, originOf(visit.request))) };
     }

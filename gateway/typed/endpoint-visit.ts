@@ -2,13 +2,13 @@ import { type Hold, holdFor, tooLarge } from "../../model/body.ts";
 import { LoamsError } from "../../model/errors.ts";
 import type { FairShare } from "../../model/fair-share.ts";
 import type { HeaderLines } from "../../model/headers.ts";
+import { weightOf } from "../../model/json.ts";
 import { LIMITS } from "../../model/limits.ts";
 import type { SiteEndpoint, SiteFunction } from "../../model/site.ts";
 import { type Call, newId, type Result } from "../../model/typed/execution.ts";
 import type { Principal } from "../../model/typed/protocol.ts";
 import type { Incoming } from "../http/visitor.ts";
 import type { Authenticator } from "./auth/authenticator.ts";
-import { weightOf } from "./counted-json.ts";
 import type { Exchange } from "./exchange.ts";
 import type { Executor } from "./executor.ts";
 

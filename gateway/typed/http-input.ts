@@ -19,18 +19,22 @@ type Coercion = (texts: string[]) => unknown;
 
 /** What an input schema says of its own fields. */
 export class Fields {
-  readonly #coercions: ReadonlyMap<string, Coercion>;
+  readonly #properties: ReadonlyMap<string, Shape>;
+  readonly #coercions = new Map<string, Coercion>();
   /** Only names with a dash: `priority` and `date` are headers too, and a browser sends them unasked. */
   readonly headerNames: readonly string[];
 
   constructor(schema: JsonSchema = {}) {
-    const properties = [...new Shape(schema).properties()];
-    this.#coercions = new Map(properties.map(([name, shape]) => [name, coercionOf(shape)]));
-    this.headerNames = properties.map(([name]) => name).filter((name) => name.includes("-"));
+    this.#properties = new Shape(schema).properties();
+    this.headerNames = [...this.#properties.keys()].filter((name) => name.includes("-"));
   }
 
   coerce(field: string, texts: string[]): unknown {
-    return (this.#coercions.get(field) ?? asGiven)(texts);
+    const shape = this.#properties.get(field);
+    if (!shape) return asGiven(texts);
+    const coercion = this.#coercions.get(field) ?? coercionOf(shape);
+    this.#coercions.set(field, coercion);
+    return coercion(texts);
   }
 }
 

@@ -10,7 +10,7 @@ import {
   WebStandardStreamableHTTPServerTransport,
 } from "@modelcontextprotocol/server";
 import { LoamsError, messageOf } from "../../model/errors.ts";
-import { isObject, parseJson } from "../../model/json.ts";
+import { isObject, parseJson, weightOf } from "../../model/json.ts";
 import { LIMITS } from "../../model/limits.ts";
 import { unknown } from "../../model/problems.ts";
 import { functionOf, type SiteEndpoint, type SiteFunction } from "../../model/site.ts";
@@ -20,7 +20,6 @@ import type { JsonSchema } from "../../model/typed/json-schema.ts";
 import type { Principal } from "../../model/typed/protocol.ts";
 import type { Signature } from "../../model/typed/signature.ts";
 import { scopesOf } from "./auth/challenges.ts";
-import { weightOf } from "./counted-json.ts";
 import { type Answer, type Binding, type Exchange, NotAllowed } from "./exchange.ts";
 import { Denial } from "./executor.ts";
 

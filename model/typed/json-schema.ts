@@ -10,20 +10,28 @@ export type JsonSchema = JsonObject;
 /** A place in a schema, with all the subschemas that may apply there. */
 export class Shape {
   readonly #root: JsonSchema;
-  readonly #branches: JsonSchema[];
+  readonly #starts: readonly unknown[];
+  #found: JsonSchema[] | undefined;
 
   constructor(root: JsonSchema, starts: readonly unknown[] = [root]) {
+    this.#root = root;
+    this.#starts = starts;
+  }
+
+  /** Found when first needed, since most of a wide schema's properties never are. */
+  get #branches(): JsonSchema[] {
+    if (this.#found) return this.#found;
     const found = new Set<JsonSchema>();
     const add = (schemas: unknown): void => {
-      if (!Array.isArray(schemas)) return;
+      if (!Array.isArray(schemas) || found.size === MOST_BRANCHES) return;
       for (const schema of schemas.slice(0, MOST_BRANCHES))
         if (isObject(schema) && found.size < MOST_BRANCHES) found.add(schema);
     };
-    add(starts);
+    add(this.#starts);
     for (const { $ref, allOf, anyOf, oneOf } of found)
-      for (const more of [[pointedAt(root, $ref)], allOf, anyOf, oneOf]) add(more);
-    this.#root = root;
-    this.#branches = [...found];
+      for (const more of [[pointedAt(this.#root, $ref)], allOf, anyOf, oneOf]) add(more);
+    this.#found = [...found];
+    return this.#found;
   }
 
   /** JSON's own types, so an integer is a "number". None if the schema does not say. */
@@ -53,7 +61,7 @@ export class Shape {
 
   /** The first subschema that was given for this place. */
   get declared(): JsonSchema | undefined {
-    return this.#branches[0];
+    return this.#starts.find(isObject);
   }
 
   /** As the schema itself says, or the one that it only points at. */

@@ -67,6 +67,7 @@ export function storageCapabilities({
     "storage.get": taking(Named, async (use, { key }) => {
       await use.require("storage.read", OWN);
       const entry = (await state.read(spaceOf(use), [key], new Date())).get(key);
+      use.hold.reserve(entry?.value.length ?? 0);
       return entry && new TextDecoder().decode(entry.value);
     }),
     "storage.set": taking(Given, async (use, { key, value, ttlSeconds }) => {
@@ -84,6 +85,7 @@ export function storageCapabilities({
       await use.require("storage.read", OWN);
       const keys = await keysOf(spaceOf(use), request);
       const entries = await state.read(spaceOf(use), keys, new Date());
+      for (const { value } of entries.values()) use.hold.reserve(value.length);
       const pairs = keys.flatMap((key) => {
         const entry = entries.get(key);
         return entry ? `{"key":${JSON.stringify(key)},"value":${new TextDecoder().decode(entry.value)}}` : [];

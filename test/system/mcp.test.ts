@@ -218,7 +218,9 @@ describe("an endpoint that takes JWTs", () => {
       authorization_servers: [idp.url],
       scopes_supported: ["admin", "list"],
     });
-    expect((await get(url.replace("signed", "tools"))).status).toBe(404);
+    for (const other of [url.replace("signed", "tools"), `${url}/more`])
+      expect((await get(other)).status).toBe(404);
+    expect((await post(url)).status).toBe(405);
   });
 
   test("is signed in to by the official client, which knows only its URL and its own secret", async () => {

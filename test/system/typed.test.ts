@@ -40,6 +40,7 @@ const PARENT = `export default async (ctx, { to, input }) => {
     guarded: () => ctx.functions.call("guarded", input),
     waiting: () => ctx.functions.call("waiting", input),
     probe: () => ctx.functions.call("probe", input),
+    many: () => ctx.functions.call("probe", Array(300000).fill({})),
     hidden: () => Reflect.get(Reflect.get(ctx, "functions"), "call")("strict", {}),
   };
   return calls[to]().catch(({ name, code, message }) => ({ name, code, message }));
@@ -269,6 +270,12 @@ describe.each([
       { code: "FORBIDDEN" },
     ]);
     expect(await probe(RIVAL, ...steps)).toEqual([{ records: [], cursor: null }, 0, false]);
+  });
+
+  test("a large value comes back whole, and too many small ones are refused", async () => {
+    const large = "é".repeat(400_000);
+    expect(await probe({}, ["storage.set", "large", large], ["storage.get", "large"])).toEqual([null, large]);
+    expect((await call("parent", { to: "many" })).json.message).toMatch("200000 JSON values");
   });
 
   test("updates with no revision lose none of each other's fields", async () => {

@@ -1,10 +1,16 @@
 import * as fc from "fast-check";
+import { sql } from "kysely";
 import { beforeAll, expect, test } from "vitest";
 import { holdFor } from "../../model/body.ts";
 import { FairShare } from "../../model/fair-share.ts";
 import { LIMITS, MIB } from "../../model/limits.ts";
+import { Serial } from "../../model/serial.ts";
 import { fieldsOf, orderOf } from "../../model/typed/collection.ts";
 import { filterOf } from "../../model/typed/filter.ts";
+import { Searches } from "../../store/collections/search.ts";
+import { migrate, openDatabase } from "../../store/database.ts";
+import { Orgs } from "../../store/orgs.ts";
+import { Projects } from "../../store/projects.ts";
 import { openStore } from "../../store/store.ts";
 import { atEnd, scratch } from "../support/cleanup.ts";
 
@@ -232,6 +238,20 @@ test("large records are indexed in several turns, and a query's page counts in i
   const pageOf = (limit) => store.searches.query({ ...it.search({}), hold }, { order: [], limit });
   expect((await pageOf(2)).records).toHaveLength(2);
   await expect(pageOf(20)).rejects.toMatchObject({ code: "RATE_LIMITED" });
+});
+
+test("a count by an index alone goes on over many statements", async () => {
+  const database = await openDatabase(scratch());
+  atEnd(() => database.destroy());
+  await migrate(database);
+  await (await Orgs.load(database)).create("p");
+  await new Projects(database).claim("p", "p");
+  await sql`with recursive n(i) as (select 1 union all select i + 1 from n where i < 20001)
+    insert into record_keys (project, index_id, tenant, id, bytes, key)
+    select 'p', 'production/c', '', i, 0, cast(char(2) || i || char(1) as blob) from n`.execute(database);
+  const space = { org: "p", project: "p", environment: "production", collection: "c", tenant: "" };
+  const search = { space, collection: { fields }, filter: filterOf({ fields }), deadline: Infinity };
+  expect(await new Searches(database, new Serial()).count(search)).toBe(20_001);
 });
 
 test("an index that a record is too long for is not built, and the org's quota counts keys", async () => {

@@ -1,8 +1,8 @@
 import * as fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { weightOf } from "../../gateway/typed/counted-json.ts";
 import { endpointTrigger } from "../../gateway/typed/endpoint-trigger.ts";
 import { Fields, inputOf } from "../../gateway/typed/http-input.ts";
+import { weightOf } from "../../model/json.ts";
 
 const properties = {
   ...{ n: { type: "integer" }, x: { $ref: "#/$defs/x" }, b: { type: "boolean" }, s: { type: "string" } },
