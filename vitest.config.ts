@@ -1,10 +1,10 @@
 import { defineConfig } from "vitest/config";
 
-/** These read the machine's load or compare CPU times, so nothing runs beside them. */
-const MEASURING = [
-  "test/conformance/*.test.ts",
-  "test/system/{admission,burst,lambda,metering,supervisor}.test.ts",
-];
+/** These bound CPU times loosely, so each has a processor to itself. */
+const MEASURING = ["test/conformance/*.test.ts", "test/system/{admission,lambda,supervisor}.test.ts"];
+
+/** These read the machine's load or compare CPU times closely, so nothing runs beside them. */
+const EXACTING = ["test/system/{burst,metering}.test.ts"];
 
 export default defineConfig({
   test: {
@@ -17,11 +17,20 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: "together", include: ["test/**/*.test.ts"], exclude: MEASURING, maxWorkers: 3 },
+        test: {
+          name: "together",
+          include: ["test/**/*.test.ts"],
+          exclude: [...MEASURING, ...EXACTING],
+          maxWorkers: 3,
+        },
       },
       {
         extends: true,
-        test: { name: "alone", include: MEASURING, maxWorkers: 1, sequence: { groupOrder: 1 } },
+        test: { name: "in pairs", include: MEASURING, maxWorkers: 2, sequence: { groupOrder: 1 } },
+      },
+      {
+        extends: true,
+        test: { name: "alone", include: EXACTING, maxWorkers: 1, sequence: { groupOrder: 2 } },
       },
     ],
   },

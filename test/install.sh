@@ -29,7 +29,7 @@ try() {
 
 # Packing builds `dist/` afresh, which must not happen under tests that are running in the checkout.
 git clone --quiet "$root" "$work/source"
-cp -a "$root/node_modules" "$work/source"
+cp -al "$root/node_modules" "$work/source" 2>/dev/null || cp -an "$root/node_modules" "$work/source"
 tarball="$(cd "$work/source" && npm pack --silent --pack-destination "$work" | tail -1)"
 npm install --global --prefix "$work/global" --no-audit --no-fund --loglevel=error "$work/$tarball"
 try "$work/global/bin/loams" from-pack
