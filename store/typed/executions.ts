@@ -23,78 +23,46 @@ export class Executions {
   }
 
   add({ org, project }: Owner, execution: Execution): void {
-    const {
+    const { id, root_id, environment, function: fn, source, status, started_at: _, ...more } = execution;
+    const { correlation_id, endpoint, schedule, ...rest } = more;
+    const details = JSON.stringify(rest satisfies Details);
+    const row: Row = {
       id,
-      environment,
-      function: fn,
-      source,
-      status,
-      correlation_id,
-      endpoint,
-      schedule,
-      root_id,
-    } = execution;
-    const { version, deployment, parent_id, caller, error, runner, wall_ms, cpu_usec, input, output } =
-      execution;
-    const rest: Details = {
-      version,
-      deployment,
-      parent_id,
-      caller,
-      error,
-      runner,
-      wall_ms,
-      cpu_usec,
-      input,
-      output,
-    };
-    const details = JSON.stringify(rest);
-    this.#batch.add(
-      {
-        id,
-        org,
-        project,
-        environment,
-        function: fn,
-        source,
-        status,
-        correlation_id,
-        endpoint,
-        schedule,
-        details,
-        tenant: caller.tenant,
-        root_id: root_id === id ? null : root_id,
-      },
-      details.length,
-    );
-  }
-
-  /** Newest first. */
-  async list({ org, project }: Owner, query: ExecutionQuery): Promise<Execution[]> {
-    const { environment, function: fn, source, status, endpoint, schedule, tenant, correlation_id } = query;
-    const filter = {
       org,
       project,
       environment,
       function: fn,
       source,
       status,
+      correlation_id,
       endpoint,
       schedule,
-      tenant,
-      correlation_id,
+      details,
+      tenant: rest.caller.tenant,
+      root_id: root_id === id ? null : root_id,
     };
+    this.#batch.add(row, details.length);
+  }
+
+  /** Newest first. */
+  async list({ org, project }: Owner, query: ExecutionQuery): Promise<Execution[]> {
+    const { since, before, limit, ...asked } = query;
     await this.flush();
-    const rows = await pageOf(this.#database, "executions", { org, project }, query, (from, to, limit) =>
-      this.#database
-        .selectFrom("executions")
-        .selectAll()
-        .where(({ and }) => and(filter))
-        .where("id", ">=", from)
-        .where("id", "<", to)
-        .orderBy("id", "desc")
-        .limit(limit)
-        .execute(),
+    const rows = await pageOf(
+      this.#database,
+      "executions",
+      { org, project },
+      { since, before, limit },
+      (from, to, most) =>
+        this.#database
+          .selectFrom("executions")
+          .selectAll()
+          .where(({ and }) => and({ ...asked, org, project }))
+          .where("id", ">=", from)
+          .where("id", "<", to)
+          .orderBy("id", "desc")
+          .limit(most)
+          .execute(),
     );
     return rows.map(executionOf);
   }
