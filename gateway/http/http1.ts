@@ -81,8 +81,17 @@ class Http1Outlet implements Outlet {
 
   end(trailers: HeaderLines): void {
     if (trailers.length > 0) this.response.addTrailers(pairsOf(trailers));
-    if (this.#smallBody === "") this.response.end();
+    const { req, shouldKeepAlive } = this.response;
+    if (!shouldKeepAlive && !req.complete && this.#length !== undefined) this.#endAfterUpload();
+    else if (this.#smallBody === "") this.response.end();
     else atEndOfTurn(() => this.response.end(this.#smallBody, "latin1"));
+  }
+
+  /** Ending would close the connection under a client that is still sending, and it would never read its answer. */
+  #endAfterUpload(): void {
+    const { response } = this;
+    response.write(this.#smallBody, "latin1");
+    discardRest(response.req.once("end", () => response.end()));
   }
 
   abort(): void {

@@ -1,4 +1,6 @@
 /** The pipeline and `ctx`, on each runner that a test can have without a cluster. */
+import { connect } from "node:net";
+import { promisify } from "node:util";
 import { Validator } from "@seriousme/openapi-schema-validator";
 import { beforeAll, describe, expect, test } from "vitest";
 import { LIMITS } from "../../model/limits.ts";
@@ -502,6 +504,20 @@ describe("an HTTP endpoint", () => {
     const { json, headers, ...response } = await get(base + path, options);
     expect([response.status, json.error.message]).toEqual([status, expect.stringMatching(message)]);
     expect([json.error.requestId, headers.allow]).toEqual([response.id, status === 405 ? "POST" : undefined]);
+  });
+
+  test("answers a client that closes its connections, and reads only once it has sent all", async () => {
+    const { port, pathname } = new URL(base);
+    const body = Buffer.alloc(8 * LIMITS.typedValueBytes);
+    const socket = connect(port, "127.0.0.1");
+    socket.write(
+      `POST ${pathname} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: ${body.length}\r\n\r\n`,
+    );
+    await promisify(socket.write).call(
+      socket.on("error", () => {}),
+      body,
+    );
+    expect((await socket.toArray()).join("")).toMatch(/^HTTP\/1.1 413.*PAYLOAD_TOO_LARGE/s);
   });
 
   test("is the only way to a typed function, and only in an environment that has it", async () => {
