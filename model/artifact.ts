@@ -7,6 +7,7 @@ import { LIMITS, MIB } from "./limits.ts";
 import { parseJsonAs, table } from "./problems.ts";
 import type { Contract } from "./settings.ts";
 import { CATALOGUE_FILE, CONTENTS_FILE, type Span, StaticSite } from "./static-site.ts";
+import { WorkerCode } from "./workers/worker.ts";
 
 const INDEX_FILE = "artifact.json";
 
@@ -33,13 +34,13 @@ const ArtifactIndex = table({
   app: App.optional(),
   /** Only for the contract `static`. */
   site: StaticSite.optional(),
+  /** Only for a `fetch` function that comes from a Wrangler config. */
+  worker: WorkerCode.optional(),
 });
 export type ArtifactIndex = z.infer<typeof ArtifactIndex>;
 
 /** The index of a new build. */
-export function indexWith(
-  fields: Partial<Pick<ArtifactIndex, "unsupported" | "app" | "site">>,
-): ArtifactIndex {
+export function indexWith(fields: Partial<Omit<ArtifactIndex, "format">>): ArtifactIndex {
   return { format: 1, compatibilityDate: COMPATIBILITY_DATE, unsupported: {}, ...fields };
 }
 
@@ -95,10 +96,11 @@ export function unpackArtifact(bytes: Uint8Array): Artifact {
   }
 }
 
-function filesNeeded({ app, site, unsupported }: ArtifactIndex): string[] {
+function filesNeeded({ app, site, worker, unsupported }: ArtifactIndex): string[] {
   if (app) return app.start ? [TREE_FILE] : [];
   if (site) return [CATALOGUE_FILE, CONTENTS_FILE];
-  return unsupported.node === undefined ? [BUNDLE.workerd, BUNDLE.node] : [BUNDLE.workerd];
+  const bundles = unsupported.node === undefined ? [BUNDLE.workerd, BUNDLE.node] : [BUNDLE.workerd];
+  return [...bundles, ...(worker?.modules ?? []).map(({ file }) => file)];
 }
 
 /**

@@ -12,7 +12,7 @@ export const LIMITS = {
   namesPerGrant: 100,
   /** Of a `fetch` function. */
   artifactBytes: 64 * MIB,
-  artifactFiles: 1000,
+  artifactFiles: 5000,
   /** Of an `http-port` app or a `static` site, and then what its files may come to. */
   appArtifactBytes: 256 * MIB,
   appBytes: 1024 * MIB,
@@ -46,6 +46,7 @@ export const LIMITS = {
   stateReadBytes: 16 * MIB,
   /** Functions that call functions. */
   callDepth: 8,
+  servicePropsBytes: 8 * KIB,
   /** In a gRPC call to the Dapr API, or to an app's callback. */
   grpcMessageBytes: 4 * MIB,
   grpcMessageFields: 50_000,

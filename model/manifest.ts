@@ -28,7 +28,13 @@ export const MANIFEST_FILE = "loams.toml";
 const Style = z.enum([...Contract.options, "typed"]);
 export type Style = z.infer<typeof Style>;
 
+const Isolation = z
+  .enum(["function", "tenant"])
+  .optional()
+  .describe('"function" (the default) is a process each; "tenant" packs an org\'s functions into one');
+
 const OVERRIDABLE = {
+  isolation: Isolation,
   runner: Name.optional().describe(
     'Where it runs: "supervisor" (the default), "lambda", "knative" or "process"',
   ),
@@ -59,6 +65,7 @@ const SOURCE_KEYS: Record<string, readonly Style[]> = {
   ...Object.fromEntries(TYPED_KEYS.map((key) => [key, ["typed"]])),
   entry: ["fetch", "http-port", "typed"],
   durable: ["fetch"],
+  isolation: ["fetch", "typed"],
   command: ["http-port"],
   image: ["http-port"],
   protocol: ["http-port"],
@@ -102,6 +109,7 @@ const Overrides = table({ functions: z.record(Name, table(OVERRIDABLE)).default(
 
 export const Manifest = table({
   project: Name.describe("The project's slug, unique on a server"),
+  isolation: Isolation,
   functions: z.record(Name, FunctionManifest).refine((functions) => {
     const count = Object.keys(functions).length;
     return count >= 1 && count <= LIMITS.functionsPerProject;
@@ -199,8 +207,11 @@ export function settingsOf(manifest: Manifest, name: string, environment: Enviro
   const burst = override?.burst ?? base?.burst;
   const lambda = override?.lambda ?? base?.lambda;
   const knative = { ...base?.knative, ...override?.knative };
+  const isolation = override?.isolation ?? base?.isolation ?? manifest.isolation;
+  const isPacked = isolation === "tenant" && (base?.contract === "fetch" || base?.contract === "typed");
   return {
     runner,
+    ...(isPacked && { isolation }),
     // A function that runs on its burst runner anyway has nowhere further to go.
     ...(burst && burst !== runner && { burst }),
     ...(lambda && { lambda }),

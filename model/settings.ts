@@ -4,6 +4,7 @@ import { LIMITS } from "./limits.ts";
 import { EnvName, Name } from "./names.ts";
 import { NetworkRule } from "./network.ts";
 import { table } from "./problems.ts";
+import { Worker } from "./workers/worker.ts";
 
 const DAY_MS = 86_400_000;
 
@@ -84,6 +85,9 @@ export const Settings = table({
     .min(1)
     .max(LIMITS.durableExports)
     .optional(),
+  /** Only a function that is packed with others has it, so that it is no part of the others' ids. */
+  isolation: z.literal("tenant").optional(),
+  worker: Worker.optional(),
   ...Grants.shape,
 });
 export type Settings = z.infer<typeof Settings>;

@@ -1,4 +1,5 @@
 /** The two zips: a function's, which holds only its own code, and the layer's. */
+
 import { readdir, readFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { Readable } from "node:stream";
@@ -17,6 +18,7 @@ import {
 import { KIB } from "../../model/limits.ts";
 import type { Revision } from "../../model/revision.ts";
 import { readTree, type TreeEntry } from "../../model/tree.ts";
+import { varsOf } from "../../model/workers/protocol.ts";
 import { type NodeApp, nodeAppIn } from "./app.ts";
 import type { LayerNode } from "./layer-node.ts";
 import { zipOf } from "./zip.ts";
@@ -46,7 +48,9 @@ async function* appEntries({ start, tree }: NodeApp, revision: Revision): AsyncG
   for await (const entry of readTree(tree)) yield { ...entry, path: `${TREE_FOLDER}/${entry.path}` };
 }
 
-function configOf({ id, function: name, vars, network, limits, secrets, kv, buckets }: Revision): Config {
+function configOf(revision: Revision): Config {
+  const { id, function: name, network, limits, secrets, kv, buckets } = revision;
+  const vars = varsOf(revision);
   return { revisionId: id, name, vars, allow: network.allow, cpuMs: limits.cpu_ms, secrets, kv, buckets };
 }
 

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { BUNDLE } from "../../model/artifact.ts";
 import { BOOTSTRAP, INSTANCE_PATHS } from "../../model/instance-protocol.ts";
+import { varsOf } from "../../model/workers/protocol.ts";
 import { V8S_OWN } from "../logs/stacks.ts";
 import { appEngine } from "../resident/app/engine.ts";
 import type { Engine, ResidentHost } from "../resident/engine.ts";
@@ -16,10 +17,10 @@ export function processRunner(host: ResidentHost): Runner {
     protocols: [],
     refusalOf: async ({ unsupported }) => unsupported.node && `can't run this build: ${unsupported.node}`,
     isolation: "none",
-    launch: ({ vars, kv, buckets, limits }) => ({
+    launch: ({ kv, buckets, limits, ...revision }) => ({
       program: process.execPath,
       args: [...heapFlags(limits.memory_mb), join(INSTANCE_PATHS.code, BOOTSTRAP.nodeMain)],
-      config: JSON.stringify({ vars, kv, buckets, bundle: `./${BUNDLE.node}` }),
+      config: JSON.stringify({ vars: varsOf(revision), kv, buckets, bundle: `./${BUNDLE.node}` }),
     }),
     forAuthor: (line) => (V8S_OWN.test(line) ? "" : line),
   };

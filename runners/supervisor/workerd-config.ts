@@ -9,23 +9,27 @@ import {
 } from "../../model/instance-protocol.ts";
 import type { Revision } from "../../model/revision.ts";
 import { STORE_HEADER, STORE_PATHS } from "../../model/stores.ts";
+import { varsOf, WORKER_PATHS } from "../../model/workers/protocol.ts";
 import type { Code } from "../resident/engine.ts";
 import { heapFlags } from "../resident/room.ts";
 
 /** workerd's configuration for one revision, in Cap'n Proto's text form. */
 export function workerdConfig(
-  { vars, limits, secrets = [], kv = [], buckets = [] }: Pick<Revision, "vars" | "limits" | keyof Grants>,
+  revision: Pick<Revision, "vars" | "limits" | "worker" | "version" | keyof Grants>,
   code: Pick<Code, "index" | "fileNames">,
 ): string {
-  const module = (kind: string, name: string): string =>
-    `(name = ${text(name)}, ${kind} = embed ${text(`${INSTANCE_PATHS.code}/${name}`)})`;
+  const { limits, secrets = [], kv = [], buckets = [] } = revision;
+  const { compatibilityDate, worker } = code.index;
+  const module = (kind: string, name: string, file = name): string =>
+    `(name = ${text(name)}, ${kind} = embed ${text(`${INSTANCE_PATHS.code}/${file}`)})`;
   const modules = [
     ...[BOOTSTRAP.workerdEntry, BOOTSTRAP.workerdRuntime, BUNDLE.workerd].map((name) =>
       module("esModule", name),
     ),
     ...code.fileNames.filter((name) => name.endsWith(".wasm")).map((name) => module("wasm", name)),
+    ...(worker?.modules ?? []).map(({ kind, name, file }) => module(kind, name, file)),
   ];
-  const bindings = Object.entries(vars).map(
+  const bindings = Object.entries(varsOf(revision)).map(
     ([name, value]) => `(name = ${text(name)}, text = ${text(value)})`,
   );
   for (const name of secrets)
@@ -38,7 +42,7 @@ export function workerdConfig(
   bindings.push(...stores.map(({ name, kind, path }) => `(name = ${text(name)}, ${kind} = ${text(path)})`));
   const toServices = (name: string, http = ""): string =>
     `(name = ${text(name)}, external = (address = ${text(`unix:${INSTANCE_PATHS.services}`)}, http = (${http})))`;
-  const services = stores.map(({ path }) =>
+  const services = [...stores.map(({ path }) => path), WORKER_PATHS.cache].map((path) =>
     toServices(path, `injectRequestHeaders = [(name = ${text(STORE_HEADER)}, value = ${text(path)})]`),
   );
   const scheme = `forwardedProtoHeader = ${text(SCHEME_HEADER)}`;
@@ -49,7 +53,9 @@ const config :Workerd.Config = (
   services = [
     (name = "main", worker = (
       modules = [${modules.join(", ")}],
-      compatibilityDate = ${text(code.index.compatibilityDate)},
+      compatibilityDate = ${text(compatibilityDate)},
+      compatibilityFlags = [${(worker?.flags ?? []).map(text).join(", ")}],
+      cacheApiOutbound = ${text(WORKER_PATHS.cache)},
       bindings = [${bindings.join(", ")}],
       globalOutbound = "door"
     )),

@@ -5,6 +5,7 @@ import { unlessAborted } from "../../../model/patience.ts";
 import { PORT_SERVER_ENV, type PortServerConfig } from "../../../model/port-server.ts";
 import type { Revision } from "../../../model/revision.ts";
 import { Serial } from "../../../model/serial.ts";
+import { varsOf } from "../../../model/workers/protocol.ts";
 import { RunnerError } from "../../runner.ts";
 import { SIDECAR } from "../names.ts";
 import { tagOf, topOf, variantOf } from "./assemble.ts";
@@ -29,7 +30,8 @@ const BASE_KEPT_MS = 600_000;
 
 /** What the pod of a `fetch` function needs in its environment, beside its vars. It holds none of their values. */
 export function fetchEnvOf(revision: Revision, access?: string): Record<string, string> {
-  const { vars, secrets = [], kv, buckets, network, limits } = revision;
+  const { secrets = [], kv, buckets, network, limits } = revision;
+  const vars = varsOf(revision);
   const config: PortServerConfig = {
     vars: [...Object.keys(vars), ...secrets].sort(),
     ...{ kv, buckets, access },

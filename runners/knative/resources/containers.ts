@@ -1,8 +1,10 @@
 /** A pod's containers and volumes. */
+
 import type { App } from "../../../model/app.ts";
 import type { SidecarConfig } from "../../../model/port-server.ts";
 import type { Revision } from "../../../model/revision.ts";
 import { DAPR_PORTS } from "../../../model/services-protocol.ts";
+import { varsOf } from "../../../model/workers/protocol.ts";
 import { IMAGE_USER } from "../images/assemble.ts";
 import { fetchEnvOf } from "../images/images.ts";
 import { IMAGE_PORT } from "../images/recipe.ts";
@@ -51,7 +53,7 @@ export function containersFor(revision: Revision, contents: Contents) {
   ];
   const trust = services?.hasAuthority ? { NODE_EXTRA_CA_CERTS: `${TOKEN_FOLDER}/${AUTHORITY_FILE}` } : {};
   if (!app) {
-    const env = { ...revision.vars, ...trust, ...fetchEnvOf(revision, services && ACCESS_PATH) };
+    const env = { ...varsOf(revision), ...trust, ...fetchEnvOf(revision, services && ACCESS_PATH) };
     return { volumes, containers: [mainFor(revision, contents, env, services ? [TOKEN_MOUNT] : [])] };
   }
   const [DAPR_HTTP_PORT, DAPR_GRPC_PORT] = DAPR_PORTS;
