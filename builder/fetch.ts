@@ -3,8 +3,7 @@ import { type Bundle, bundle, type Entry } from "./bundle.ts";
 import { entryWith, exportsOf } from "./durable.ts";
 import { type Builder, describe, type FunctionBuild, placeOf } from "./function-build.ts";
 
-const WORKERD_ONLY =
-  /(?<=new )(?:HTMLRewriter|WebSocketPair|EventSource)\b|(?<![\w.])caches(?=\.(?:default|open))/g;
+const WORKERD_ONLY = /(?<=new )(?:HTMLRewriter|WebSocketPair|EventSource)\b/g;
 
 export const buildFetch: Builder = async ({ root }, _name, { entry, durable }) => {
   if (durable === undefined) return buildEntry(root, entry ?? "");

@@ -47,6 +47,7 @@ export function holdFor(memory: FairShare, org: string): Hold {
     release() {
       isReleased = true;
       memory.give(org, heldBytes);
+      heldBytes = 0;
     },
   };
 }

@@ -120,6 +120,8 @@ export const LIMITS = {
   pageBytes: 16 * MIB,
   /** Of one org. */
   cacheBytes: 64 * MIB,
+  /** Of one response in the Cache API, with its head. */
+  cachedResponseBytes: 8 * MIB,
   recordBytes: 256 * KIB,
   recordIdLength: 256,
   indexesPerCollection: 16,

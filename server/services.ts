@@ -140,7 +140,7 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
   });
   started.defer(() => queries.close());
 
-  const caches: { forget(org: string): void }[] = [stores, secrets, store.cache];
+  const caches: { forget(org: string): void }[] = [stores, secrets];
   const onCall = metrics.addCall.bind(metrics);
   const intake = new Intake(onCall);
   const app = servicesApp({

@@ -1,8 +1,10 @@
-/** Wires KV namespaces and buckets. */
+/** Wires KV namespaces, buckets and the Cache API. */
 import type { Logger } from "../model/log.ts";
 import { Buckets } from "../services/buckets/buckets.ts";
 import { bucketRoutes } from "../services/buckets/routes.ts";
 import { Uploads } from "../services/buckets/uploads.ts";
+import { Responses } from "../services/cache-api/responses.ts";
+import { cacheRoutes } from "../services/cache-api/routes.ts";
 import type { ServiceRoutes } from "../services/context.ts";
 import type { Guard } from "../services/identity/guard.ts";
 import { Kv } from "../services/kv/kv.ts";
@@ -17,15 +19,24 @@ interface Stores {
   forget(org: string): void;
 }
 
-export function wireStores({ entries }: Pick<Store, "entries">, guard: Guard, logger: Logger): Stores {
+export function wireStores(
+  store: Pick<Store, "entries" | "cache" | "projects">,
+  guard: Guard,
+  logger: Logger,
+): Stores {
+  const { entries, cache } = store;
   const kv = new Kv(entries, guard);
-  const forget = (org: string): void => kv.forget(org);
+  const forget = (org: string): void => {
+    kv.forget(org);
+    cache.forget(org);
+  };
   entries.onCleared(forget);
   return {
     refusals: storeRefusals(),
     routes: [
       kvRoutes(kv, logger),
       bucketRoutes(new Buckets(entries, guard), new Uploads(entries, guard), logger),
+      cacheRoutes(new Responses(store, guard)),
     ],
     forget,
   };

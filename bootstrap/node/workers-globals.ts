@@ -1,4 +1,5 @@
 /** Those of workerd's own globals that Node can have in a few lines, so that code which bursts behaves alike. */
+import { emptyCaches as caches } from "./empty-caches.ts";
 
 export function addWorkersGlobals(): void {
   class IdentityTransformStream extends TransformStream<Uint8Array, Uint8Array> {}
@@ -23,7 +24,13 @@ export function addWorkersGlobals(): void {
     wait: (ms: number, options?: { signal?: AbortSignal }): Promise<void> =>
       process.getBuiltinModule("node:timers/promises").scheduler.wait(ms, options),
   };
-  Object.assign(globalThis, { self: globalThis, scheduler, IdentityTransformStream, FixedLengthStream });
+  Object.assign(globalThis, {
+    self: globalThis,
+    caches,
+    scheduler,
+    IdentityTransformStream,
+    FixedLengthStream,
+  });
 
   // Web Crypto takes milliseconds to load, so it waits until something asks for it.
   Object.defineProperty(globalThis, "crypto", {

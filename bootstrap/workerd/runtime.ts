@@ -7,6 +7,7 @@ import { addServices } from "../env/services.ts";
 import { type ExecutionContext, type FunctionModule, handlerOf, invoke, lendWaitUntil } from "../invoke.ts";
 import { watchFetch } from "../outbound.ts";
 import { watchTimers } from "../timers.ts";
+import { watchCaches } from "./caches.ts";
 import { watchStores } from "./stores.ts";
 
 /** workerd takes the call header off a request and gives its JSON as `cf`. */
@@ -26,6 +27,7 @@ addServices(
 captureConsole();
 watchTimers();
 watchStores(env);
+watchCaches();
 watchFetch(keepAsFetched);
 watchEncodeBody();
 lendWaitUntil();

@@ -9,13 +9,17 @@ export function watchStores(env: object): void {
   for (const prototype of new Set(stores.map(Object.getPrototypeOf))) {
     for (const name of WAITING_METHODS.filter((it) => it in prototype)) {
       const original = prototype[name];
-      prototype[name] = async function (this: unknown, ...args: unknown[]): Promise<unknown> {
-        const call = currentCall.getStore();
-        ran(call);
-        const result = await original.apply(this, args).finally(woken);
-        if (call) notify(["ran", call.id, 0]);
-        return result;
+      prototype[name] = function (this: unknown, ...args: unknown[]): Promise<unknown> {
+        return waitingFor(() => original.apply(this, args));
       };
     }
   }
+}
+
+export async function waitingFor<Result>(ask: () => Promise<Result>): Promise<Result> {
+  const call = currentCall.getStore();
+  ran(call);
+  const result = await ask().finally(woken);
+  if (call) notify(["ran", call.id, 0]);
+  return result;
 }

@@ -1,7 +1,8 @@
 import { STORE_HEADER, STORE_PATHS } from "../../model/stores.ts";
+import { WORKER_PATHS } from "../../model/workers/protocol.ts";
 import type { ServicesEnv } from "../context.ts";
 
-const STORE_PATH = new RegExp(`^(${Object.values(STORE_PATHS).join("|")})/\\w+$`);
+const STORE_PATH = new RegExp(`^((${Object.values(STORE_PATHS).join("|")})/\\w+|${WORKER_PATHS.cache})$`);
 
 /** The path to route by, if a request is from one of workerd's bindings. Its own path may be any key. */
 export function storePathOf(env: ServicesEnv["Bindings"] | undefined): string | undefined {

@@ -17,7 +17,7 @@ export const OWN_HEADERS = {
   "content-type": "application/octet-stream",
 };
 
-function cutIfStalled({ env: { outgoing } }: ServiceContext): void {
+export function cutIfStalled({ env: { outgoing } }: ServiceContext): void {
   outgoing.setTimeout(STALL_MS, () => outgoing.destroy());
 }
 

@@ -117,9 +117,11 @@ export function cacheCapabilities({
     return [fn.revision.org, [claim?.id, functionKey(fn.revision), caller.tenant, key].join("\0")];
   }
   return {
-    "cache.get": taking(Named, async (use, { key }) => cache.get(...(await placeOf(use, "read", key)))),
+    "cache.get": taking(Named, async (use, { key }) =>
+      (await cache.get(...(await placeOf(use, "read", key))))?.toString(),
+    ),
     "cache.set": taking(Given, async (use, { key, value, ttlSeconds }) => {
-      await cache.set(...(await placeOf(use, "write", key)), jsonOf(value), ttlSeconds);
+      await cache.set(...(await placeOf(use, "write", key)), Buffer.from(jsonOf(value)), ttlSeconds);
       return undefined;
     }),
     "cache.delete": taking(

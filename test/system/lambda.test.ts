@@ -220,7 +220,7 @@ test("a build that names what only workerd has is deployed with a warning", asyn
   );
   expect([status, stderr]).toEqual([
     0,
-    expect.stringContaining('"app" names caches and HTMLRewriter, which Lambda lacks'),
+    expect.stringContaining('"app" names HTMLRewriter, which Lambda lacks'),
   ]);
 });
 
