@@ -5,7 +5,7 @@ import ignore, { type Ignore } from "ignore";
 import { LoamsError } from "../model/errors.ts";
 import { LIMITS, MIB } from "../model/limits.ts";
 import { MANIFEST_FILE } from "../model/manifest.ts";
-import { statOf } from "./project.ts";
+import { statOf } from "./stat.ts";
 import type { Item } from "./tree.ts";
 
 const IGNORE_FILE = ".loamsignore";

@@ -3,7 +3,7 @@ import { readFileSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { z } from "zod";
 import { fromJson } from "../model/problems.ts";
-import { statOf } from "./project.ts";
+import { statOf } from "./stat.ts";
 
 const Names = z.record(z.string(), z.unknown()).transform(Object.keys).catch([]);
 const PackageFile = z.object({

@@ -12,7 +12,12 @@ import type { Project } from "./project.ts";
 import { buildSite } from "./site.ts";
 
 const BUILDERS: Record<Style, Builder> = {
-  fetch: buildFetch,
+  fetch: async (project, name, fn) =>
+    (fn.wrangler === undefined ? buildFetch : (await import("./workers/worker.ts")).buildWorker)(
+      project,
+      name,
+      fn,
+    ),
   "http-port": buildApp,
   static: buildSite,
   typed: async (...given) => (await import("./typed/typed.ts")).buildTyped(...given),
@@ -49,6 +54,12 @@ export async function buildProject(
   const artifacts = new Map<string, Uint8Array>();
   const bySource = new Map<string, FunctionBuild>();
   const failed: string[] = [];
+  let { schedules } = manifest;
+  const add = (bytes: Uint8Array, fn: Omit<FunctionSnapshot, "version">): void => {
+    const version = sha256(bytes);
+    artifacts.set(version, bytes);
+    functions.push({ ...fn, version });
+  };
 
   for (const [name, fn] of Object.entries(manifest.functions)) {
     onStart(name);
@@ -62,7 +73,7 @@ export async function buildProject(
       fn.protocol,
       fn.dir,
       fn.spa,
-      contract === "typed" && name,
+      (contract === "typed" || fn.wrangler !== undefined) && name,
     ]);
     const built = bySource.get(source) ?? (await buildFunction(project, name, fn));
     bySource.set(source, built);
@@ -74,8 +85,6 @@ export async function buildProject(
       failed.push(name);
       continue;
     }
-    const version = sha256(built.bytes);
-    artifacts.set(version, built.bytes);
     const { durable, calls, typed } = built;
     const found = { ...(durable && { durable }), ...(calls && { calls }) };
     const development = { ...settingsOf(manifest, name, "development"), ...found };
@@ -87,16 +96,18 @@ export async function buildProject(
         `warning: "${name}" names ${built.lacking.join(" and ")}, which ${title} lacks; a call that uses it fails there`,
       );
     }
-    functions.push({
+    add(built.bytes, {
       name,
-      version,
       contract: contract === "typed" ? "fetch" : contract,
       public: isPublic && !typed,
       ...(typed && { typed }),
       hosts,
       ...(subscriptions && { subscriptions }),
       environments: { development, production },
+      ...built.snapshot,
     });
+    if (built.site) add(built.site.bytes, built.site.snapshot);
+    if (Object.keys(built.schedules ?? {}).length > 0) schedules = { ...built.schedules, ...schedules };
   }
 
   const builds = [...bySource.values()];
@@ -106,7 +117,7 @@ export async function buildProject(
     .join("\n")
     .slice(0, LIMITS.buildLogLength);
   if (failed.length > 0) throw new BuildError(log);
-  const { endpoints, schedules, queries } = manifest;
+  const { endpoints, queries } = manifest;
   const whole = {
     format: 1,
     project: manifest.project,

@@ -40,8 +40,16 @@ export function specifierOf(root: string, path: string): string {
   return JSON.stringify(`./${relative(root, resolve(root, path))}`);
 }
 
-/** Bundles a function for one engine. The bytes depend on the sources alone, not on where or when they are built. */
-export async function bundle(root: string, entry: Entry, engine: Engine): Promise<Bundle> {
+/**
+ * Bundles a function for one engine. The bytes depend on the sources alone, not on where or when they are built.
+ * `asWorker` replaces options, and its plugins come first.
+ */
+export async function bundle(
+  root: string,
+  entry: Entry,
+  engine: Engine,
+  asWorker?: BuildOptions,
+): Promise<Bundle> {
   const result: Bundle = {
     files: new Map(),
     inputs: new Set(),
@@ -70,12 +78,14 @@ export async function bundle(root: string, entry: Entry, engine: Engine): Promis
       legalComments: "eof",
       sourcemap: "external",
       sourcesContent: false,
-      metafile: true,
-      write: false,
       logLevel: "silent",
       logOverride: { [DYNAMIC_REQUIRE]: "warning", "unsupported-dynamic-import": "warning" },
+      ...asWorker,
+      metafile: true,
+      write: false,
       plugins: [
-        engineModules(engine),
+        ...(asWorker?.plugins ?? []),
+        engineModules(engine, asWorker !== undefined),
         wasmModules(engine, result.files, result.inputs),
         refuseAddons(root),
         ownModules(typeof entry === "string" ? undefined : entry.modules),

@@ -28,9 +28,13 @@ export async function buildEntry(root: string, entry: Entry): Promise<FunctionBu
   return {
     bytes: packArtifact(indexWith({ unsupported }), files),
     log,
-    lacking: [...new Set(new TextDecoder().decode(files.get(BUNDLE.node)).match(WORKERD_ONLY))],
+    lacking: lackingIn(files),
     inputs,
     workerd,
     mayBeScheduled: /\bscheduled\b/.test(new TextDecoder().decode(files.get(BUNDLE.workerd))),
   };
+}
+
+export function lackingIn(files: ReadonlyMap<string, Uint8Array>): string[] {
+  return [...new Set(new TextDecoder().decode(files.get(BUNDLE.node)).match(WORKERD_ONLY))];
 }

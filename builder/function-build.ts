@@ -1,5 +1,7 @@
 import type { Message } from "esbuild";
 import type { FunctionManifest } from "../model/manifest.ts";
+import type { FunctionSnapshot } from "../model/snapshot.ts";
+import type { Schedule } from "../model/typed/schedule.ts";
 import type { Signature } from "../model/typed/signature.ts";
 import type { Project } from "./project.ts";
 
@@ -20,6 +22,10 @@ export interface FunctionBuild {
   calls?: string[];
   /** Whether its code names a `scheduled` method. */
   mayBeScheduled?: boolean;
+  /** Of a Worker: what its Wrangler config decides, its cron triggers, and the function that holds its assets. */
+  snapshot?: Partial<FunctionSnapshot>;
+  schedules?: Record<string, Schedule>;
+  site?: { bytes: Uint8Array; snapshot: Omit<FunctionSnapshot, "version"> };
 }
 
 /** Builds the functions of one contract. It may throw a `LoamsError` in place of a log with one error. */
@@ -31,7 +37,9 @@ export function placeOf({ location }: Message): string {
 
 export function describe(kind: "error" | "warning", message: Message): string {
   const isMissingPackage = /^Could not resolve "[^./]/.test(message.text);
-  const advice = isMissingPackage ? "; add it to package.json and run `npm install`" : "";
+  const isOfAFramework = message.text.startsWith('Could not resolve "virtual:');
+  const remedy = isOfAFramework ? "build the app first" : "add it to package.json and run `npm install`";
+  const advice = isMissingPackage ? `; ${remedy}` : "";
   const source = message.location?.lineText.trim().slice(0, SOURCE_LINE_LENGTH);
   return `${placeOf(message)}${kind}: ${message.text}${advice}${source ? `\n    ${source}` : ""}`;
 }

@@ -11,12 +11,17 @@ import { ADAPTER_PARTS } from "../model/typed/protocol.ts";
 /** Marks a resolution that a plugin started, so that it does not catch it again. */
 const NESTED = Symbol("nested");
 
-function resolveAsUsual(build: PluginBuild, path: string, resolveDir: string): Promise<ResolveResult> {
+export function isNested(pluginData: unknown): boolean {
+  return pluginData === NESTED;
+}
+
+export function resolveAsUsual(build: PluginBuild, path: string, resolveDir: string): Promise<ResolveResult> {
   return build.resolve(path, { resolveDir, kind: "import-statement", pluginData: NESTED });
 }
 
 /** An ES module has no `require`, so CommonJS code gets Node's modules through a shim. */
-export function engineModules(engine: Engine): Plugin {
+export function engineModules(engine: Engine, mayLackGlobals: boolean): Plugin {
+  const prelude = mayLackGlobals ? 'import process from "node:process";' : "";
   return {
     name: "engine-modules",
     setup(build) {
@@ -38,7 +43,7 @@ export function engineModules(engine: Engine): Plugin {
           : { path: name, external: true };
       });
       build.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
-        contents: `module.exports = process.getBuiltinModule(${JSON.stringify(path)});`,
+        contents: `${prelude}module.exports = process.getBuiltinModule(${JSON.stringify(path)});`,
       }));
     },
   };
@@ -52,7 +57,7 @@ export function wasmModules(engine: Engine, files: Map<string, Uint8Array>, inpu
       build.onResolve(
         { filter: /\.wasm(\?module)?$/ },
         async ({ path, namespace, resolveDir, pluginData }) => {
-          if (pluginData === NESTED) return undefined;
+          if (isNested(pluginData)) return undefined;
           if (namespace === "wasm") return { path, external: true };
           const found = await resolveAsUsual(build, path.replace(/\?module$/, ""), resolveDir);
           if (found.errors.length > 0) return { errors: found.errors };
@@ -105,7 +110,7 @@ export function ownModules(generated: ReadonlyMap<string, string> = new Map()): 
         return isKnown ? { path: name, namespace: "loams" } : undefined;
       });
       build.onResolve({ filter: /^loams-functions\/sdk$/ }, async ({ resolveDir, pluginData }) => {
-        if (pluginData === NESTED) return undefined;
+        if (isNested(pluginData)) return undefined;
         const isInstalled = (await resolveAsUsual(build, SDK, resolveDir)).errors.length === 0;
         return isInstalled ? undefined : { path: "sdk", namespace: "loams" };
       });
@@ -126,7 +131,7 @@ export function lendPackages(borrowed: Set<string>): Plugin {
     setup(build) {
       build.onResolve({ filter }, async ({ path, resolveDir, pluginData }) => {
         const [, name] = filter.exec(path) ?? [];
-        if (pluginData === NESTED || !name) return undefined;
+        if (isNested(pluginData) || !name) return undefined;
         if ((await resolveAsUsual(build, name, resolveDir)).errors.length === 0) return undefined;
         borrowed.add(name);
         return resolveAsUsual(build, path, import.meta.dirname);

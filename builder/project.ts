@@ -1,25 +1,39 @@
-import { readFileSync, realpathSync, type Stats, statSync } from "node:fs";
+import { readFileSync, realpathSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { LoamsError } from "../model/errors.ts";
 import { MANIFEST_FILE, type Manifest, parseManifest } from "../model/manifest.ts";
 import { parseToml } from "../model/toml.ts";
+import { impliedManifest } from "../model/workers/implied-manifest.ts";
+import { statOf } from "./stat.ts";
+import { hasWranglerConfig, readConfigFile } from "./workers/config-file.ts";
 
 export interface Project {
   /** Its folder, with links resolved. */
   root: string;
   manifest: Manifest;
+  /** It is built for `loams dev`, and so will never be released. */
+  isDev?: boolean;
 }
 
 export function isProject(folder: string): boolean {
+  return hasManifest(folder) || hasWranglerConfig(folder);
+}
+
+function hasManifest(folder: string): boolean {
   return statOf(join(folder, MANIFEST_FILE))?.isFile() ?? false;
 }
 
 export function manifestDocument(folder: string): Record<string, unknown> {
   if (!isProject(folder)) {
     const advice = "Name a project's folder, or make one with `loams init`";
-    throw new LoamsError("NOT_FOUND", `There is no ${MANIFEST_FILE} in ${resolve(folder)}. ${advice}`);
+    throw new LoamsError(
+      "NOT_FOUND",
+      `There is no ${MANIFEST_FILE} in ${resolve(folder)}, and no Wrangler config. ${advice}`,
+    );
   }
-  return parseToml(readFileSync(join(folder, MANIFEST_FILE)), MANIFEST_FILE);
+  if (hasManifest(folder)) return parseToml(readFileSync(join(folder, MANIFEST_FILE)), MANIFEST_FILE);
+  const { document, file } = readConfigFile(resolve(folder), ".");
+  return impliedManifest(document, file, process.env.CLOUDFLARE_ENV || undefined);
 }
 
 export function loadProject(folder: string): Project {
@@ -29,20 +43,16 @@ export function loadProject(folder: string): Project {
     if (path.includes("\\")) return 'must separate folders with "/"';
     const found = statOf(resolve(root, path));
     if (key === "dir") return found?.isDirectory() ? undefined : `there is no folder ${JSON.stringify(path)}`;
+    if (key === "wrangler" && found?.isDirectory())
+      return hasWranglerConfig(resolve(root, path))
+        ? undefined
+        : `there is no Wrangler config in ${JSON.stringify(path)}`;
     if (!found?.isFile()) return `there is no file ${JSON.stringify(path)}`;
-    if (key === "input" || key === "output") return undefined;
+    if (key === "input" || key === "output" || key === "wrangler") return undefined;
     // Express's own generator starts an app from `bin/www`.
     return /\.[cm]?[jt]sx?$|(?:^|\/)[^./]+$/.test(path)
       ? undefined
       : "must be a JavaScript or TypeScript module";
   });
   return { root, manifest };
-}
-
-export function statOf(path: string): Stats | undefined {
-  try {
-    return statSync(path);
-  } catch {
-    return undefined;
-  }
 }

@@ -4,7 +4,7 @@ import { join, relative, resolve, sep } from "node:path";
 import { LoamsError } from "../model/errors.ts";
 import { LIMITS } from "../model/limits.ts";
 import { MANIFEST_FILE } from "../model/manifest.ts";
-import { statOf } from "./project.ts";
+import { statOf } from "./stat.ts";
 
 export interface Source {
   /** Its path on this machine, with links resolved. */

@@ -3,6 +3,7 @@ import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { LoamsError } from "../model/errors.ts";
 import { LIMITS, MIB } from "../model/limits.ts";
+import { EnvName } from "../model/names.ts";
 import { flawOf } from "../model/secrets.ts";
 import { type Snapshot, serverSecretsOf } from "../model/snapshot.ts";
 import { textOf } from "./secret-input.ts";
@@ -19,7 +20,7 @@ const ENTRY =
 export interface DevSecrets {
   /** The one that was read, or else the one to make. */
   file: string;
-  /** Of declared names only. */
+  /** Of declared names only, unless a Worker gets all. */
   values: Map<string, string>;
   missing: string[];
 }
@@ -34,9 +35,11 @@ export function devSecrets(
   ]);
   // Python's virtual environments are often a folder named .env.
   const file = FILES.find((name) => statSync(join(root, name), { throwIfNoEntry: false })?.isFile());
-  const found = new Map(file && declared.size > 0 ? entriesOf(root, file) : []);
+  const takesAll = functions.some((fn) => fn.environments.development.worker?.all_secrets);
+  const found = new Map(file && (declared.size > 0 || takesAll) ? entriesOf(root, file) : []);
+  const further = takesAll ? found.keys().filter((name) => EnvName.safeParse(name).success) : [];
   const values = new Map<string, string>();
-  for (const name of declared) {
+  for (const name of [...declared, ...further]) {
     const value = found.get(name);
     if (!value) continue;
     const flaw = flawOf(value);

@@ -21,6 +21,8 @@ import { LIMITS } from "../model/limits.ts";
 import { inHostName } from "../model/names.ts";
 import type { Placement } from "../model/revision.ts";
 import type { SiteFunction } from "../model/site.ts";
+import { asciiJson } from "../model/stores.ts";
+import { BOUND_HEADER } from "../model/workers/protocol.ts";
 import type { Pipeline } from "./pipeline.ts";
 import type { Routes } from "./routes.ts";
 
@@ -56,9 +58,11 @@ export class InternalTrigger implements Gateway {
       );
 
     const invocationId = randomUUID();
-    const host = `${inHostName(fn.revision.function)}.internal`;
+    const { origin, bound } = request;
+    const host = origin?.host ?? `${inHostName(fn.revision.function)}.internal`;
     const headers = ["host", host, ...forwardable(request.headers, HOST), TRIGGER_HEADER, trigger];
     if (subject !== null) headers.push(CALLER_HEADER, subject);
+    if (bound) headers.push(BOUND_HEADER, asciiJson(JSON.stringify(bound)));
     const {
       promise: head,
       resolve,
@@ -82,7 +86,7 @@ export class InternalTrigger implements Gateway {
         caller: subject === null ? null : { subject },
         traceparent: headerValue(headers, "traceparent") ?? null,
       },
-      { ...request, scheme: "http", headers },
+      { ...request, scheme: origin?.protocol === "https:" ? "https" : "http", headers },
       {
         placedOn() {},
         head: (status, _statusText, lines) => resolve({ status, headers: forwardable(lines) }),

@@ -22,7 +22,7 @@ export const BUNDLE = { workerd: "workerd.mjs", node: "node.mjs" } as const;
 export type Engine = keyof typeof BUNDLE;
 
 /** The behaviour of workerd that new builds ask for. */
-const COMPATIBILITY_DATE = "2026-12-08";
+export const COMPATIBILITY_DATE = "2026-12-08";
 
 const ArtifactIndex = table({
   format: z.literal(1),

@@ -26,6 +26,9 @@ export const TUNNEL_HEADER = "x-loams-tunnel";
 /** Names the global symbol under which the bootstrap offers a bundle the current call's `waitUntil`. */
 export const WAIT_UNTIL_KEY = "loams.waitUntil";
 
+/** The same for `env`, on Node, which has no `cloudflare:workers` to import it from. */
+export const ENV_KEY = "loams.env";
+
 /** Paths from the instance's working folder. */
 export const INSTANCE_PATHS = {
   code: "code",

@@ -5,6 +5,7 @@ import type { HeaderLines } from "./headers.ts";
 import type { Placement } from "./revision.ts";
 import type { SiteFunction } from "./site.ts";
 import type { Usage } from "./usage.ts";
+import type { Bound } from "./workers/protocol.ts";
 
 export interface InternalRequest {
   method: string;
@@ -14,6 +15,9 @@ export interface InternalRequest {
   headers: HeaderLines;
   body: Readable | null;
   isGrpc?: boolean;
+  /** Of a call through a Worker's binding: where the callee is to think that it was sent, and how it was bound. */
+  origin?: URL;
+  bound?: Bound;
 }
 
 export interface InternalCause {

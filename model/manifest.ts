@@ -65,6 +65,7 @@ const SOURCE_KEYS: Record<string, readonly Style[]> = {
   ...Object.fromEntries(TYPED_KEYS.map((key) => [key, ["typed"]])),
   entry: ["fetch", "http-port", "typed"],
   durable: ["fetch"],
+  wrangler: ["fetch"],
   isolation: ["fetch", "typed"],
   command: ["http-port"],
   image: ["http-port"],
@@ -78,6 +79,8 @@ const FunctionManifest = table({
   entry: Path.optional().describe(
     "The module whose default export is the function, or a Node app's main file",
   ),
+  wrangler: Path.optional().describe("A Wrangler config, or its folder, in place of entry"),
+  wrangler_env: z.string().min(1).max(255).optional().describe("The environment of that config to use"),
   durable: Path.optional().describe("The module whose exports are Resonate functions"),
   command: Command.optional().describe("The program that listens on $PORT, and its arguments"),
   image: PinnedImage.optional().describe("The image that Knative runs"),
@@ -129,7 +132,7 @@ const Outline = z.object({
   environments: z.record(z.string(), z.object({ functions: anyTable }).catch({ functions: {} })).catch({}),
 });
 
-const PATH_KEYS = ["entry", "durable", "dir", "input", "output"] as const;
+const PATH_KEYS = ["entry", "wrangler", "durable", "dir", "input", "output"] as const;
 
 /** Says what is wrong with the file or folder that a key names, if anything. */
 type PathProblem = (path: string, key: (typeof PATH_KEYS)[number]) => string | undefined;
@@ -181,7 +184,10 @@ function* sourceProblems(
     yield [key, `needs contract = ${its.map((it) => `"${it}"`).join(" or ")}`];
   if (misplaced.length > 0) return;
 
-  if (contract === "fetch" && !has("entry") && !has("durable")) yield ["entry", "is required"];
+  if (contract === "fetch" && !["entry", "durable", "wrangler"].some(has)) yield ["entry", "is required"];
+  for (const key of ["entry", "durable"])
+    if (has("wrangler") && has(key)) yield [key, "can't stand beside wrangler; keep one"];
+  if (has("wrangler_env") && !has("wrangler")) yield ["wrangler_env", "needs wrangler"];
   if (contract === "typed") {
     if (!has("entry")) yield ["entry", "is required"];
     if (keys.public === true) yield ["public", `${NOT_FOR_TYPED.hosts}; remove it`];
@@ -199,7 +205,12 @@ function* sourceProblems(
 }
 
 /** An environment's `vars`, `limits` and `knative` override key by key; its other keys replace. */
-export function settingsOf(manifest: Manifest, name: string, environment: Environment): Settings {
+export function settingsOf(
+  manifest: Manifest,
+  name: string,
+  environment: Environment,
+  defaults: Pick<FunctionManifest, "limits" | "network" | "vars"> = {},
+): Settings {
   const base = manifest.functions[name];
   const override = manifest.environments[environment]?.functions[name];
   const named = override?.runner ?? base?.runner ?? "supervisor";
@@ -217,9 +228,9 @@ export function settingsOf(manifest: Manifest, name: string, environment: Enviro
     ...(lambda && { lambda }),
     ...(Object.keys(knative).length > 0 && { knative }),
     ...(base?.protocol === "dapr-grpc" && { app_callback: true }),
-    limits: { ...DEFAULT_LIMITS, ...base?.limits, ...override?.limits },
-    network: override?.network ?? base?.network ?? { allow: [] },
-    vars: { ...base?.vars, ...override?.vars },
+    limits: { ...DEFAULT_LIMITS, ...defaults.limits, ...base?.limits, ...override?.limits },
+    network: override?.network ?? base?.network ?? defaults.network ?? { allow: [] },
+    vars: { ...defaults.vars, ...base?.vars, ...override?.vars },
     ...Grants.parse(base ?? {}),
   };
 }

@@ -44,12 +44,15 @@ export interface SecretPlace {
   stamp: string;
 }
 
-type Declarer = Pick<Revision, keyof Placement | "secrets">;
+export type Declarer = Pick<Revision, keyof Placement | "secrets">;
+
+/** Only a whole revision may be that of a Worker which gets all secrets. */
+export type Reader = (Declarer & Pick<Revision, "runner">) | Revision;
 
 /** What the server lends a runner. It rejects with a `LoamsError`, whose code is NOT_FOUND for a secret with no value. */
 export interface RunnerSecrets {
-  /** The value of each declared secret. For the runner `lambda`, those that have an `awsId` are left out, unread. */
-  snapshotOf(revision: Declarer & Pick<Revision, "runner">): Promise<Record<string, string>>;
+  /** The value of each secret that it gets. For the runner `lambda`, those that have an `awsId` are left out, unread. */
+  snapshotOf(revision: Reader): Promise<Record<string, string>>;
   placesOf(revision: Declarer): Promise<Record<string, SecretPlace>>;
   /** Tells of each set and delete, but of no change in an outside store. Returns the way to stop. */
   onChange(listener: (placement: Placement) => void): () => void;

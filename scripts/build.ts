@@ -34,6 +34,9 @@ const siblings: Plugin = {
 /** undici is CommonJS, and requires Node's own modules. */
 const withRequire: BuildOptions = { banner: { js: "const require = process.getBuiltinModule;" } };
 
+/** A Worker whose config does not ask for Node has no such global. */
+const WITH_PROCESS = 'import process from "node:process";';
+
 const ESM: BuildOptions = { bundle: true, format: "esm", platform: "node", target: "es2024" };
 
 const withMiddy: BuildOptions = {
@@ -71,7 +74,11 @@ const withDnsPacket: BuildOptions = {
 
 const bundles: [source: string, name: string, options: BuildOptions][] = [
   ["workerd/entry.ts", BOOTSTRAP.workerdEntry, { plugins: [siblings] }],
-  ["workerd/runtime.ts", BOOTSTRAP.workerdRuntime, { external: ["cloudflare:workers"] }],
+  [
+    "workerd/runtime.ts",
+    BOOTSTRAP.workerdRuntime,
+    { external: ["cloudflare:workers"], banner: { js: WITH_PROCESS } },
+  ],
   ["node/main.ts", BOOTSTRAP.nodeMain, withRequire],
   ["node/locate-spin.ts", BOOTSTRAP.locateSpin, {}],
   ["app/main.ts", APP_MAIN, {}],
@@ -92,6 +99,19 @@ for (const part of ADAPTER_PARTS) {
   const options = { minify: part in HOLDS, minifyWhitespace: true, banner: { js: HOLDS[part] ?? "" } };
   bundles.push([part === "sdk" ? "../sdk/index.ts" : `typed/${part}.ts`, `typed/${part}.mjs`, options]);
 }
+const forWorkers: BuildOptions = {
+  minify: true,
+  banner: { js: "/*! Holds capnweb: Copyright Cloudflare, Inc.; MIT. */" },
+};
+const onNode = { "cloudflare:workers": "./bootstrap/workers/node-module.ts" };
+bundles.push(
+  [
+    "workers/workerd.ts",
+    "workers/workerd.mjs",
+    { ...forWorkers, conditions: ["workerd"], external: ["cloudflare:*"] },
+  ],
+  ["workers/node.ts", "workers/node.mjs", { ...forWorkers, alias: onNode }],
+);
 for (const [source, name, options] of bundles) {
   const paths = { entryPoints: [`bootstrap/${source}`], outfile: `dist/bootstrap/${name}` };
   await build({ ...ESM, ...paths, ...options });

@@ -3,6 +3,7 @@ import { Hono } from "hono";
 import { getPath } from "hono/utils/url";
 import { LoamsError } from "../model/errors.ts";
 import type { Logger } from "../model/log.ts";
+import { WORKER_PATHS } from "../model/workers/protocol.ts";
 import type { ServiceContext, ServiceRoutes, ServicesEnv } from "./context.ts";
 import { refusalOf } from "./dapr/errors.ts";
 import { failCall, isGrpc, unimplemented } from "./dapr/grpc/status.ts";
@@ -60,8 +61,8 @@ export function servicesApp({ openRoutes, routes, guard, intake, logger }: AppPa
 function routedPathOf(request: Request, env: ServicesEnv["Bindings"] | undefined): string {
   const path = getPath(request);
   if (env?.incoming.headers[TARGET_HEADER] === undefined || isGrpc(env.incoming)) return path;
-  // A broker's message can bring any header with it.
-  return path.startsWith("/v1.0") || path.startsWith(`${INBOUND_PATH}/`) ? path : "/";
+  // A broker's message can bring any header with it, and so can a request that a Worker passes to a binding.
+  return ["/v1.0", `${INBOUND_PATH}/`, `${WORKER_PATHS.bindings}/`].some((it) => path.startsWith(it)) ? path : "/";
 }
 
 function refuse(c: ServiceContext, error: LoamsError): Response {

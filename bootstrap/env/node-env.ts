@@ -1,4 +1,5 @@
 import type { Grants } from "../../model/grants.ts";
+import { ENV_KEY } from "../../model/instance-protocol.ts";
 import type { Ask } from "./ask.ts";
 import { addServices } from "./services.ts";
 import { Bucket } from "./stores/bucket.ts";
@@ -15,5 +16,7 @@ export function envOf({ vars, kv = [], buckets = [] }: Declared, ask: Ask): Reco
     ...kv.map((name) => [name, new KvNamespace(ask, name)]),
     ...buckets.map((name) => [name, new Bucket(ask, name)]),
   ];
-  return addServices({ ...vars, ...Object.fromEntries(stores) }, ask);
+  const env = addServices({ ...vars, ...Object.fromEntries(stores) }, ask);
+  Reflect.set(globalThis, Symbol.for(ENV_KEY), env);
+  return env;
 }

@@ -37,10 +37,12 @@ addEventListener("error", ({ error }) => log("error", "Uncaught", error));
 export function serve(app: FunctionModule): object {
   const handler = handlerOf(app);
   return {
-    fetch(request: IncomingRequest, env: unknown, context: ExecutionContext): Response | Promise<Response> {
+    fetch(request: IncomingRequest, env: unknown, context: ExecutionContext): unknown {
       const invocationId = request.cf?.invocationId;
-      if (invocationId === undefined) return new Response(null, { status: 204 });
-      return invoke(invocationId, handler, request, env, context);
+      if (invocationId !== undefined) return invoke(invocationId, handler, request, env, context);
+      const isProbe = request.cf !== undefined && Object.keys(request.cf).length === 0;
+      // Any other comes from the function itself, through `ctx.exports`.
+      return isProbe ? new Response(null, { status: 204 }) : handler.fetch(request, env, context);
     },
   };
 }

@@ -1,19 +1,15 @@
 /** Reads a JSON Schema, and compiles it to code, since workerd evaluates none at run time. */
-import { readFileSync } from "node:fs";
-import { resolve } from "node:path";
 import { _, Ajv, type CodeKeywordDefinition, type Options, str, type ValidateFunction } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import standalone from "ajv/dist/standalone/index.js";
 import { fullFormats } from "ajv-formats/dist/formats.js";
-import { type ParseError, parse, printParseErrorCode } from "jsonc-parser";
 import { LoamsError, messageOf } from "../../model/errors.ts";
-import { LIMITS, MIB } from "../../model/limits.ts";
 import { parseAs } from "../../model/problems.ts";
 import { JsonSchema } from "../../model/typed/json-schema.ts";
 import { linearPattern, nativePattern } from "../../model/typed/patterns.ts";
 import { problemOf } from "../../model/typed/schema-errors.ts";
-import { statOf } from "../project.ts";
+import { readJsonc } from "../jsonc.ts";
 
 const DIALECTS = { "2020-12": Ajv2020, "2019-09": Ajv2019, "draft-07": Ajv };
 
@@ -44,7 +40,7 @@ export interface SchemaFile {
 
 /** With `fillsDefaults`, the validator gives a missing property its `default`. */
 export function loadSchema(root: string, file: string, fillsDefaults: boolean): SchemaFile {
-  const schema = parseAs(JsonSchema, documentIn(root, file), file);
+  const schema = parseAs(JsonSchema, readJsonc(root, file), file);
   const { $schema: dialect = "2020-12", $async: _async, ...body } = schema;
   const [, Dialect] = Object.entries(DIALECTS).find(([name]) => String(dialect).includes(name)) ?? [];
   if (!Dialect)
@@ -103,28 +99,6 @@ function moduleOf(generated: string): string {
 
 function wordsFor({ errors }: Pick<ValidateFunction, "errors">): string {
   return [...new Set(errors?.map(problemOf))].join("; ");
-}
-
-function documentIn(root: string, file: string): unknown {
-  const path = resolve(root, file);
-  const found = statOf(path);
-  if (!found?.isFile()) refuse(`there is no file ${JSON.stringify(file)}`);
-  if (found.size > LIMITS.configFileBytes)
-    refuse(`${file}: is larger than ${LIMITS.configFileBytes / MIB} MiB`);
-  const text = new TextDecoder().decode(readFileSync(path));
-  if (/[\0\uFFFD]/.test(text)) refuse(`${file}: is not UTF-8 text; save it as UTF-8`);
-  const errors: ParseError[] = [];
-  let document: unknown;
-  try {
-    document = parse(text, errors, { allowTrailingComma: true });
-  } catch {
-    refuse(`${file}: is nested more than ${LIMITS.jsonDepth} deep`);
-  }
-  const [first] = errors;
-  if (!first) return document;
-  const line = text.slice(0, first.offset).split("\n").length;
-  const cause = printParseErrorCode(first.error).replace(/(?<=[a-z])(?=[A-Z])/g, " ");
-  return refuse(`${file}:${line}: is not JSON: ${cause.toLowerCase()}`);
 }
 
 function refuse(message: string): never {

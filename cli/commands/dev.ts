@@ -77,7 +77,7 @@ async function rebuildOnSave(
   async function rebuild(): Promise<void> {
     const startedAt = performance.now();
     watcher.cover(last.inputs);
-    const result = await Promise.try(() => buildProject(loadProject(root)))
+    const result = await Promise.try(() => buildProject({ ...loadProject(root), isDev: true }))
       .then((build) => ({ build, secrets: devSecrets(root, build.snapshot) }))
       .catch(messageOf);
     const attempt =

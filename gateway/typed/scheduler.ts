@@ -139,7 +139,7 @@ export class Scheduler {
       .filter(([, schedule]) => schedule.environments.includes(site.environment))
       .map(([name, it]) => ({
         name,
-        rule: `${it.cron} ${it.timezone}`,
+        rule: [it.cron, it.timezone, it.dialect ?? []].flat().join(" "),
         next_at: ticksOf(it)(clock.now()) ?? NEVER,
       }));
     timetable.due = await store.reconcile(site, ticking, [...site.schedules.keys()]);

@@ -6,16 +6,17 @@ import { table } from "../problems.ts";
 import { cronProblem, isTimeZone } from "./cron.ts";
 import { Granted, Tenant } from "./permissions.ts";
 
+const Cron = z.string().max(256, { abort: true });
+
+export const CloudflareCron = Cron.superRefine((cron, context) => {
+  const message = cronProblem(cron, "cloudflare");
+  if (message) context.addIssue({ code: "custom", message });
+});
+
 export const Schedule = table({
   function: Name.describe("A typed function, or a fetch function with a scheduled() method"),
-  cron: z
-    .string()
-    .max(256, { abort: true })
-    .superRefine((cron, context) => {
-      const message = cronProblem(cron);
-      if (message) context.addIssue({ code: "custom", message });
-    })
-    .describe("Minute, hour, day, month and weekday"),
+  cron: Cron.describe("Minute, hour, day, month and weekday"),
+  dialect: z.literal("cloudflare").optional().describe("Counts weekdays from 1 for Sunday"),
   timezone: z
     .string()
     .max(64)
@@ -25,7 +26,14 @@ export const Schedule = table({
   permissions: Granted.default([]).describe("What each tick's call has"),
   tenant: Tenant.optional().describe("The caller tenant that it acts as"),
   environments: z.array(Environment).max(2).default(["production"]).describe("Where it ticks"),
-});
+}).superRefine(
+  ({ cron, dialect }, context) => {
+    const message = cronProblem(cron, dialect);
+    if (message) context.addIssue({ code: "custom", path: ["cron"], message });
+  },
+  // Also when another key is wrong, so that all problems show at once.
+  { when: ({ value }) => Cron.safeParse(Object(value).cron).success },
+);
 export type Schedule = z.infer<typeof Schedule>;
 
 export const TickState = z.enum(["running", "succeeded", "failed", "interrupted", "skipped", "missed"]);

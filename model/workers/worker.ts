@@ -55,6 +55,8 @@ export const Worker = table({
   services: tables(EnvName, ServiceBinding, LIMITS.namesPerGrant).optional(),
   objects: DurableObjects.optional(),
   version_binding: EnvName.optional(),
+  /** It has cron triggers, so it must have a handler for them. */
+  ticked: z.literal(true).optional(),
   /** It gets every secret of its project and environment, as on Cloudflare, where none is declared. */
   all_secrets: z.literal(true).optional(),
 });

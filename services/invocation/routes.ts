@@ -6,11 +6,12 @@ import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
 import { LoamsError } from "../../model/errors.ts";
 import { hasBody, pairsOf, writeHead } from "../../model/headers.ts";
-import type { InternalResponse } from "../../model/internal-call.ts";
+import type { InternalRequest, InternalResponse } from "../../model/internal-call.ts";
 import { PARENT_HEADER } from "../../model/services-protocol.ts";
+import { RPC_HEADER, URL_HEADER, WORKER_PATHS } from "../../model/workers/protocol.ts";
 import { countedAs, type ServiceContext, type ServiceRoutes, type ServicesEnv } from "../context.ts";
 import { isGrpc } from "../dapr/grpc/status.ts";
-import { type Invocation, TARGET_HEADER } from "./invocation.ts";
+import { type Circumstances, type Invocation, TARGET_HEADER } from "./invocation.ts";
 
 const INVOKE = /^\/v1\.0\/invoke\/([^/?]+)\/method(?:\/|(?=\?|$))/;
 
@@ -22,7 +23,24 @@ export function invocationRoutes(invocation: Invocation): ServiceRoutes {
     const { url = "" } = c.env.incoming;
     const [prefix, name] = INVOKE.exec(url) ?? [];
     if (!prefix || !name) throw new LoamsError("VALIDATION_ERROR", "Call /v1.0/invoke/FUNCTION/method/PATH");
-    return relay(c, invocation, name, `/${url.slice(prefix.length)}`);
+    return relay(c, `/${url.slice(prefix.length)}`, (...given) =>
+      invocation.call(c.var.caller, name, ...given),
+    );
+  });
+
+  routes.all(`${WORKER_PATHS.bindings}/:binding`, countedAs("invoke"), (c) => {
+    const isRpc = c.req.header(RPC_HEADER) !== undefined;
+    const origin = isRpc ? undefined : URL.parse(c.req.header(URL_HEADER) ?? "");
+    if (origin === null || (origin && !/^https?:$/.test(origin.protocol)))
+      throw new LoamsError("VALIDATION_ERROR", "A binding takes an http or https URL");
+    return relay(c, origin ? origin.pathname + origin.search : "/", (request, circumstances) =>
+      invocation.callBound(
+        c.var.caller,
+        c.req.param("binding"),
+        { ...request, origin, isRpc },
+        circumstances,
+      ),
+    );
   });
 
   routes.all("*", async (c, next) => {
@@ -30,16 +48,15 @@ export function invocationRoutes(invocation: Invocation): ServiceRoutes {
     const { url = "" } = c.env.incoming;
     if (name === undefined || !url.startsWith("/")) return next();
     c.set("api", "invoke");
-    return relay(c, invocation, name, url);
+    return relay(c, url, (...given) => invocation.call(c.var.caller, name, ...given));
   });
   return routes;
 }
 
 async function relay(
   c: ServiceContext,
-  invocation: Invocation,
-  name: string,
   target: string,
+  call: (request: InternalRequest, circumstances: Circumstances) => Promise<InternalResponse>,
 ): Promise<Response> {
   const { incoming, outgoing } = c.env;
   const isHttp2 = incoming instanceof Http2ServerRequest;
@@ -56,7 +73,7 @@ async function relay(
   };
   try {
     const parent = c.req.header(PARENT_HEADER);
-    const response = await invocation.call(c.var.caller, name, request, { parent, signal: hungUp.signal });
+    const response = await call(request, { parent, signal: hungUp.signal });
     c.set("status", response.status);
     await send(response, outgoing);
     return RESPONSE_ALREADY_SENT;

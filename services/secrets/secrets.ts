@@ -4,6 +4,8 @@ import type { Placement } from "../../model/revision.ts";
 import {
   AWS_STORE,
   commandToSet,
+  type Declarer,
+  type Reader,
   flawOf,
   placementKey,
   type RunnerSecrets,
@@ -26,8 +28,6 @@ interface SecretsParts {
   now(): number;
   onRead(placement: Placement, isHit: boolean): void;
 }
-
-type Reader = Parameters<RunnerSecrets["snapshotOf"]>[0];
 
 /** A secret as it is set. One that `loams dev` has lent has its value in place of a row. */
 type Entry = SecretRow | (Pick<SecretRow, "store" | "key" | "stamp"> & { value: string });
@@ -80,14 +80,14 @@ export class Secrets implements RunnerSecrets {
 
   async snapshotOf(revision: Reader): Promise<Record<string, string>> {
     const found = await Promise.all(
-      (revision.secrets ?? []).map(async (name) =>
+      (await this.#namesFor(revision)).map(async (name) =>
         (await this.#staysInAws(revision, name)) ? [] : [[name, await this.secretOf(revision, name)]],
       ),
     );
     return Object.fromEntries(found.flat());
   }
 
-  async placesOf(revision: Omit<Reader, "runner">): Promise<Record<string, SecretPlace>> {
+  async placesOf(revision: Declarer): Promise<Record<string, SecretPlace>> {
     const placeOf = async (name: string): Promise<[string, SecretPlace]> => {
       const { store, key, stamp } = await this.#entryOf(revision, name);
       return [name, { awsId: store === AWS_STORE ? key : undefined, stamp }];
@@ -147,6 +147,19 @@ export class Secrets implements RunnerSecrets {
   forget(org: string): void {
     this.#values.dropUnder(`${org}/`);
     this.#stores.dropUnder(`${org}/`);
+  }
+
+  /** Of those that it has not declared, a Worker gets what the authorizer allows it. */
+  async #namesFor(revision: Reader): Promise<string[]> {
+    const { org, project, environment, secrets: declared = [] } = revision;
+    if (!("worker" in revision && revision.worker?.all_secrets)) return declared;
+    const stored = await this.#parts.rows.list({ org, project, environment });
+    const lent = this.#lent.entries().filter(([key, it]) => key === keyOf(revision, it.key));
+    const all = new Set([...stored.map((row) => row.name), ...lent.map(([, it]) => it.key)]);
+    const caller = { revision: { ...revision, secrets: [...all] } };
+    const allowed = async (name: string): Promise<string[]> =>
+      (await this.#parts.guard.allows(caller, "secret.read", name)) ? [name] : [];
+    return [...new Set([...declared, ...(await Promise.all(all.values().map(allowed))).flat()])];
   }
 
   async #staysInAws(revision: Reader, name: string): Promise<boolean> {

@@ -1,0 +1,2 @@
+export * from "./adapter.ts";
+export * from "./node-module.ts";

@@ -1,0 +1,2 @@
+export * from "cloudflare:workers";
+export { adapt, asServiceWorker, waitUntil } from "./adapter.ts";

@@ -1,0 +1,131 @@
+/** Builds a function from a Wrangler config: its code, its assets as a static function, its settings and its crons. */
+import { relative, resolve } from "node:path";
+import { COMPATIBILITY_DATE } from "../../model/artifact.ts";
+import { LoamsError } from "../../model/errors.ts";
+import { ENVIRONMENTS, type Environment } from "../../model/names.ts";
+import { DEFAULT_LIMITS, type Settings } from "../../model/settings.ts";
+import { STATIC_RUNNER } from "../../model/static-manifest.ts";
+import { flagsFor } from "../../model/workers/compatibility.ts";
+import { environmentsOf, type WorkerEnvironments } from "../../model/workers/environments.ts";
+import {
+  getsAllSecrets,
+  needsNode,
+  schedulesOf,
+  siteNameOf,
+  workerSettingsOf,
+} from "../../model/workers/settings.ts";
+import type { Builder, FunctionBuild } from "../function-build.ts";
+import type { Project } from "../project.ts";
+import { statOf } from "../stat.ts";
+import { buildAssets } from "./assets.ts";
+import { buildCode } from "./code.ts";
+import { runBuildCommand } from "./command.ts";
+import { readConfigFile } from "./config-file.ts";
+
+const BUILD_FIRST = "if a framework writes it, build the app first";
+
+const OF_A_SITE: Settings = {
+  runner: STATIC_RUNNER,
+  limits: DEFAULT_LIMITS,
+  network: { allow: [] },
+  vars: {},
+};
+
+export const buildWorker: Builder = async (project, name, fn) => {
+  const { root, manifest, isDev = false } = project;
+  const { file, folder, document, others, inputs } = readConfigFile(root, fn.wrangler ?? ".");
+  const environments = environmentsOf(document, file, { named: fn.wrangler_env, isDev });
+  const { config, isPublic } = environments.development;
+  const watched = await runBuildCommand(folder, config);
+
+  const asked = config.compatibility_date ?? COMPATIBILITY_DATE;
+  const [compatibilityDate = asked] = [asked, COMPATIBILITY_DATE].sort();
+  const flags = flagsFor(compatibilityDate, config.compatibility_flags);
+  const existing = (key: string, path: string | undefined, isFolder: boolean): string => {
+    const found = path === undefined ? undefined : statOf(resolve(folder, path));
+    if (path !== undefined && found?.isDirectory() === isFolder) return resolve(folder, path);
+    const cause = path === undefined ? "is required" : `there is no ${JSON.stringify(path)}`;
+    throw new LoamsError("VALIDATION_ERROR", `${file}: ${key}: ${cause}; ${BUILD_FIRST}`);
+  };
+  const main = config.main && existing("main", config.main, false);
+  const assets = config.assets && existing("assets.directory", config.assets.directory, true);
+  if (main?.endsWith(".py"))
+    throw new LoamsError("VALIDATION_ERROR", `${file}: Loams does not offer Python Workers`);
+
+  const [code, site] = await Promise.all([
+    main === undefined ? undefined : buildCode({
+        root,
+        folder,
+        config,
+        main,
+        compatibilityDate,
+        flags,
+        needsNode: needsNode(manifest, name),
+      }),
+    !config.assets || !assets ? undefined :
+      buildAssets({
+        ...{ folder: assets, shownAs: relative(root, assets) || ".", config: config.assets },
+        ...{ hasWorker: main !== undefined, compatibilityDate, flags },
+      }),
+  ]);
+  const parts = [code, site].filter((it) => it !== undefined);
+  const log = [
+    ...environments.log,
+    ...notesOn(project, name, environments, compatibilityDate).map((note) => `${file}: ${note}`),
+    ...others.map((it) => `note: ${it} is another Worker; deploy its folder, or name it in a loams.toml`),
+    ...parts.flatMap((it) => it.log),
+  ];
+  const built: FunctionBuild = {
+    ...parts[0],
+    bytes: parts.every((it) => it.bytes) ? parts[0]?.bytes : undefined,
+    log,
+    inputs: new Set([...inputs, ...watched, ...parts.flatMap((it) => [...it.inputs])]),
+  };
+
+  const inEach = (settingsIn: (environment: Environment) => Settings) => ({
+    development: settingsIn("development"),
+    production: settingsIn("production"),
+  });
+  const reach = { public: fn.public && (isPublic || isDev) };
+  if (!code) {
+    const named = inEach((it) => ({ ...OF_A_SITE, worker: { name: environments[it].config.name } }));
+    return { ...built, snapshot: { ...reach, contract: "static", environments: named } };
+  }
+  const ofTheSite = {
+    contract: "static",
+    public: false,
+    hosts: [],
+    environments: inEach(() => OF_A_SITE),
+  } as const;
+  return {
+    ...built,
+    snapshot: { ...reach, environments: inEach((it) => workerSettingsOf(manifest, name, it, environments)) },
+    schedules: schedulesOf(name, environments),
+    ...(site?.bytes && {
+        site: { bytes: site.bytes, snapshot: { ...ofTheSite, hosts: [], name: siteNameOf(name) } },
+      }),
+  };
+};
+
+function notesOn(
+  { manifest }: Project,
+  name: string,
+  environments: WorkerEnvironments,
+  date: string,
+): string[] {
+  const configs = ENVIRONMENTS.map((it) => environments[it].config);
+  const { compatibility_date: asked, main } = environments.development.config;
+  const hasSecrets =
+    manifest.functions[name]?.secrets ?? configs.find((it) => it.secrets.required.length > 0);
+  const notes = [
+    asked !== date && `warning: compatibility_date: is taken to be ${date}, the newest that this Loams has`,
+    main === undefined &&
+      configs.some((it) => it.triggers.crons.length + it.services.length + Object.keys(it.vars).length > 0) &&
+      "warning: there is no main, so its crons, vars and bindings have no effect",
+    main !== undefined &&
+      !hasSecrets &&
+      !getsAllSecrets(manifest, name) &&
+      `note: "${name}" gets only the secrets that its \`secrets\` in loams.toml lists, and that is none`,
+  ];
+  return notes.filter((note) => note !== false);
+}
