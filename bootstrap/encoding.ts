@@ -28,8 +28,9 @@ export function watchEncodeBody(): void {
 }
 
 /** For an engine that hands on an unread upstream body as it came. */
-export function keepAsFetched(response: Response): void {
+export function keepAsFetched(response: Response): Response {
   if (response.headers.has("content-encoding") && response.body) encoded.add(response.body);
+  return response;
 }
 
 export function withEncodedBody(response: Response): Response {

@@ -26,6 +26,7 @@ import type { Provisioner } from "./provisioner.ts";
 import { checkQueries } from "./query-checks.ts";
 import { checkSecrets } from "./secret-checks.ts";
 import { functionsIn, revisionsIn, type Sites, storedSites } from "./sites.ts";
+import { bindingWarnings } from "./worker-checks.ts";
 
 export interface RolloutParts {
   store: Store;
@@ -229,11 +230,11 @@ export class Rollout {
     movePointer: () => Promise<string>,
   ): Promise<Activated> {
     const { store, sites, provisioner } = this.#parts;
+    const others = (): Site[] => sites.sites().filter((other) => other.project !== placement.project);
     const checkedSite = (): Site => {
       const { policy } = store.orgs.get(placement.org);
       const site = siteOf(placement, snapshot, policy.hosts);
-      const others = sites.sites().filter((other) => other.project !== placement.project);
-      checkSite(site, snapshot, { policy, runners: [...provisioner.runners.keys()], others });
+      checkSite(site, snapshot, { policy, runners: [...provisioner.runners.keys()], others: others() });
       return site;
     };
     const before = revisionsOf(sites.find(placement));
@@ -244,6 +245,7 @@ export class Rollout {
     const warnings = [
       ...(await checkCallbacks(planned, { ...this.#parts, runners: provisioner.runners })),
       ...unreviewed,
+      ...bindingWarnings(planned, others()),
     ];
     const wanted = revisionsOf(planned);
     const endReadying = this.#parts.readying(wanted);

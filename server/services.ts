@@ -29,7 +29,6 @@ import { type Authorizer, Guard } from "../services/identity/guard.ts";
 import { Intake } from "../services/intake.ts";
 import { Invocation } from "../services/invocation/invocation.ts";
 import { invocationRoutes } from "../services/invocation/routes.ts";
-import { WorkerBindings } from "../services/invocation/worker-bindings.ts";
 import { download, wayTo } from "../services/own-egress.ts";
 import { resolverByOrg, systemResolver } from "../services/resolver.ts";
 import type { StoreOf } from "../services/secrets/outside-store.ts";
@@ -103,8 +102,7 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
   const state = new State(store.state, guard);
   const configuration = new Configuration(guard);
   const apps = withCallbacks(gateway, httpCourier(gateway));
-  const workerBindings = new WorkerBindings(gateway);
-  const invocation = new Invocation(apps.gateway, guard, workerBindings);
+  const invocation = new Invocation(apps.gateway, guard);
   const daprd = wireDaprd({ ...parts, guard, egress, onStoresChanged: (org) => secrets.forget(org) });
   started.defer(daprd.close);
   const eventing = await startEventing({
@@ -189,7 +187,7 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     serve(functions) {
       identity.roster.serve(functions.map((fn) => fn.revision));
       eventing.serve(functions);
-      workerBindings.serve(functions);
+      invocation.serve(functions);
       void daprd.roster.update(functions);
     },
     secrets,

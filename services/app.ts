@@ -62,7 +62,9 @@ function routedPathOf(request: Request, env: ServicesEnv["Bindings"] | undefined
   const path = getPath(request);
   if (env?.incoming.headers[TARGET_HEADER] === undefined || isGrpc(env.incoming)) return path;
   // A broker's message can bring any header with it, and so can a request that a Worker passes to a binding.
-  return ["/v1.0", `${INBOUND_PATH}/`, `${WORKER_PATHS.bindings}/`].some((it) => path.startsWith(it)) ? path : "/";
+  return ["/v1.0", `${INBOUND_PATH}/`, `${WORKER_PATHS.bindings}/`].some((it) => path.startsWith(it))
+    ? path
+    : "/";
 }
 
 function refuse(c: ServiceContext, error: LoamsError): Response {

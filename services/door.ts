@@ -55,7 +55,11 @@ export async function openDoor(
     try {
       if (!url || !request.url?.startsWith("/")) throw new EgressRefusal("the URL is not valid");
       const destination = destinationOf(url);
-      const isPrivate = mayBePrivate(revision.network.allow, options.policyOf(org), destination);
+      const { allow } = revision.network;
+      const policy = options.policyOf(org);
+      // Under `wrangler dev` a Worker reaches the servers on its author's machine, and so it does under `loams dev`.
+      const isAtHome = policy === "open" && revision.worker !== undefined && allow.includes("*");
+      const isPrivate = mayBePrivate(allow, policy, destination) || isAtHome;
       if (revision.contract === "http-port" && request.headers[TUNNEL_HEADER])
         tunnel(await dialTcp(wayFor(isPrivate), destination), request, response);
       else relay(agentFor(isPrivate), url, request, response);

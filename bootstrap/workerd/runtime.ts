@@ -22,7 +22,7 @@ declare function addEventListener(
 const door = env.LOAMS;
 addServices(
   env,
-  askWith((path, init) => door.fetch(DOOR_ORIGIN + path, init)),
+  askWith((path, init) => door.fetch(DOOR_ORIGIN + path, init).then(keepAsFetched)),
 );
 captureConsole();
 watchTimers();

@@ -56,6 +56,8 @@ function fetcherOf(ask: Ask, binding: string): typeof fetch {
       throw new TypeError(`Loams carries no WebSocket through a binding such as ${binding}`);
     const headers = new Headers(request.headers);
     headers.set(URL_HEADER, url);
+    // Node would ask for an encoding by itself, which the client that gets the answer may not know.
+    if (!headers.has("accept-encoding")) headers.set("accept-encoding", "identity");
     const response = await ask(`${WORKER_PATHS.bindings}/${binding}`, { method, headers, body, signal });
     const next = request.redirect === "follow" && redirectOf(request, response);
     if (!next) return response;

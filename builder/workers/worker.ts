@@ -53,20 +53,23 @@ export const buildWorker: Builder = async (project, name, fn) => {
     throw new LoamsError("VALIDATION_ERROR", `${file}: Loams does not offer Python Workers`);
 
   const [code, site] = await Promise.all([
-    main === undefined ? undefined : buildCode({
-        root,
-        folder,
-        config,
-        main,
-        compatibilityDate,
-        flags,
-        needsNode: needsNode(manifest, name),
-      }),
-    !config.assets || !assets ? undefined :
-      buildAssets({
-        ...{ folder: assets, shownAs: relative(root, assets) || ".", config: config.assets },
-        ...{ hasWorker: main !== undefined, compatibilityDate, flags },
-      }),
+    main === undefined
+      ? undefined
+      : buildCode({
+          root,
+          folder,
+          config,
+          main,
+          compatibilityDate,
+          flags,
+          needsNode: needsNode(manifest, name),
+        }),
+    !config.assets || !assets
+      ? undefined
+      : buildAssets({
+          ...{ folder: assets, shownAs: relative(root, assets) || ".", config: config.assets },
+          ...{ hasWorker: main !== undefined, compatibilityDate, flags },
+        }),
   ]);
   const parts = [code, site].filter((it) => it !== undefined);
   const log = [
@@ -102,8 +105,8 @@ export const buildWorker: Builder = async (project, name, fn) => {
     snapshot: { ...reach, environments: inEach((it) => workerSettingsOf(manifest, name, it, environments)) },
     schedules: schedulesOf(name, environments),
     ...(site?.bytes && {
-        site: { bytes: site.bytes, snapshot: { ...ofTheSite, hosts: [], name: siteNameOf(name) } },
-      }),
+      site: { bytes: site.bytes, snapshot: { ...ofTheSite, hosts: [], name: siteNameOf(name) } },
+    }),
   };
 };
 

@@ -2,6 +2,7 @@
 
 const NODE_BY_DEFAULT_FROM = "2026-08-04";
 const NODE_GLOBALS_FROM = "2024-09-23";
+const BROTLI_FROM = "2024-04-29";
 const STREAM_CONSTRUCTORS_FROM = "2022-11-30";
 
 /** For an older date Wrangler bundles stand-ins for these. workerd's own take their place, and do at least as much. */
@@ -43,6 +44,7 @@ export function flagsFor(date: string, given: readonly string[]): string[] {
     for (const name of NODE_MODULES)
       if (!flags.has(`disable_nodejs_${name}`)) flags.add(`enable_nodejs_${name}`);
   if (date < NODE_GLOBALS_FROM) flags.add("nodejs_zlib");
+  if (date < BROTLI_FROM) flags.add("brotli_content_encoding");
   if (date < STREAM_CONSTRUCTORS_FROM)
     flags.add("streams_enable_constructors").add("transformstream_enable_standard_constructor");
   return [...flags].sort();

@@ -7,7 +7,7 @@ import type { SiteFunction } from "../../model/site.ts";
 import { DaprError } from "../dapr/errors.ts";
 import type { Caller } from "../identity/caller.ts";
 import type { Guard } from "../identity/guard.ts";
-import type { WorkerBindings } from "./worker-bindings.ts";
+import { WorkerBindings } from "./worker-bindings.ts";
 
 /** Names the function that a request of any other form is meant for. */
 export const TARGET_HEADER = "dapr-app-id";
@@ -31,12 +31,16 @@ export class Invocation {
   readonly #gateway: Gateway;
   readonly #guard: Guard;
 
-  readonly #bindings: WorkerBindings;
+  #bindings = new WorkerBindings([]);
 
-  constructor(gateway: Gateway, guard: Guard, bindings: WorkerBindings) {
-    this.#bindings = bindings;
+  constructor(gateway: Gateway, guard: Guard) {
     this.#gateway = gateway;
     this.#guard = guard;
+  }
+
+  /** What is served has changed. */
+  serve(functions: readonly SiteFunction[]): void {
+    this.#bindings = new WorkerBindings(functions);
   }
 
   async call(

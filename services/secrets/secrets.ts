@@ -5,9 +5,9 @@ import {
   AWS_STORE,
   commandToSet,
   type Declarer,
-  type Reader,
   flawOf,
   placementKey,
+  type Reader,
   type RunnerSecrets,
   type SecretPlace,
 } from "../../model/secrets.ts";

@@ -126,3 +126,9 @@ export async function tail(socket, out = join(scratch(), "usage.jsonl")) {
   };
   return { ...running, out, records, recordOf };
 }
+
+export async function dev(folder, options) {
+  const running = start(["dev", folder, ...FREE_PORTS], options);
+  await running.says(/curl \S+\n/);
+  return { ...running, url: /curl (\S+)/.exec(running.output.stdout)[1] };
+}

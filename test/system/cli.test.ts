@@ -4,14 +4,8 @@ import { pathToFileURL } from "node:url";
 import { describe, expect, test } from "vitest";
 import { scratch, write } from "../support/cleanup.ts";
 import { get } from "../support/http.ts";
-import { answering, FREE_PORTS, project, run, serve, start, tail } from "../support/loams.ts";
+import { answering, dev, FREE_PORTS, project, run, serve, start, tail } from "../support/loams.ts";
 import { lacks, ROOT } from "../support/machine.ts";
-
-async function dev(folder, options) {
-  const running = start(["dev", folder, ...FREE_PORTS], options);
-  await running.says(/curl \S+\n/);
-  return { ...running, url: /curl (\S+)/.exec(running.output.stdout)[1] };
-}
 
 /** A path with what the server needs, but for bubblewrap. */
 function withoutBubblewrap() {
