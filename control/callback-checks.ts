@@ -35,7 +35,8 @@ export async function checkCallbacks(site: Site, parts: CallbackParts): Promise<
 
     for (const key of DECLARED) if (revision[key]?.length) report(key, "can't be used");
     const { services = {}, assets } = revision.worker ?? {};
-    if (Object.keys(services).length > 0 || assets?.binding) report("wrangler", "its service and asset bindings can't be used");
+    if (Object.keys(services).length > 0 || assets?.binding)
+      report("wrangler", "its service and asset bindings can't be used");
     if (Object.keys(revision.collections ?? {}).length > 0) report("collections", "can't be used");
     for (const secret of await secretsToAskFor(revision, callsBack, parts))
       report("secrets", `the secret ${secret} can't be read`);

@@ -8,7 +8,9 @@ export function bindingWarnings(site: Site, others: readonly Site[]): string[] {
     Object.entries(revision.worker?.services ?? {}).flatMap(([binding, { service }]) => {
       const found = bindings.candidatesFor(revision, service).length;
       const problem = found === 0 ? "has no such Worker" : "has several Workers of that name";
-      return found === 1 ? [] : `${binding} is bound to ${service}, but the org ${problem} in ${site.environment}`;
+      return found === 1
+        ? []
+        : `${binding} is bound to ${service}, but the org ${problem} in ${site.environment}`;
     }),
   );
 }

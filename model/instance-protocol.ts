@@ -5,8 +5,9 @@
  * anything: at worst an instance moves CPU between its own calls, or fails them.
  */
 
-/** On a request to the instance: JSON, with `invocationId` for a call and without it for a probe. */
+/** On a request to the instance: JSON, with `invocationId` for a call, or else `PROBE`. */
 export const CALL_HEADER = "x-loams-call";
+export const PROBE = '{"isProbe":true}';
 
 /** On the response to a call whose handler threw: the invocation's id. */
 export const FAILED_HEADER = "x-loams-failed";

@@ -11,7 +11,7 @@ import { watchCaches } from "./caches.ts";
 import { watchStores } from "./stores.ts";
 
 /** workerd takes the call header off a request and gives its JSON as `cf`. */
-type IncomingRequest = Request & { cf?: { invocationId?: string } };
+type IncomingRequest = Request & { cf?: { invocationId?: string; isProbe?: boolean } };
 
 declare function addEventListener(
   type: string,
@@ -40,9 +40,8 @@ export function serve(app: FunctionModule): object {
     fetch(request: IncomingRequest, env: unknown, context: ExecutionContext): unknown {
       const invocationId = request.cf?.invocationId;
       if (invocationId !== undefined) return invoke(invocationId, handler, request, env, context);
-      const isProbe = request.cf !== undefined && Object.keys(request.cf).length === 0;
-      // Any other comes from the function itself, through `ctx.exports`.
-      return isProbe ? new Response(null, { status: 204 }) : handler.fetch(request, env, context);
+      // What is neither a call nor a probe comes from the function itself, through `ctx.exports`.
+      return request.cf?.isProbe ? new Response(null, { status: 204 }) : handler.fetch(request, env, context);
     },
   };
 }

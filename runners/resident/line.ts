@@ -1,6 +1,6 @@
 /** How the node speaks with one running instance. */
 import type { HeaderLines } from "../../model/headers.ts";
-import { CALL_HEADER } from "../../model/instance-protocol.ts";
+import { CALL_HEADER, PROBE } from "../../model/instance-protocol.ts";
 import type { InvocationRequest, RunnerError } from "../runner.ts";
 import { failureOfHandler, forBootstrap } from "../wire/bootstrap.ts";
 import { Connections } from "../wire/connections.ts";
@@ -29,7 +29,7 @@ export function lineToBootstrap(path: string): Line {
     async probe() {
       const client = connections.take();
       try {
-        const { body } = await client.request({ method: "GET", path: "/", headers: [CALL_HEADER, "{}"] });
+        const { body } = await client.request({ method: "GET", path: "/", headers: [CALL_HEADER, PROBE] });
         await body.dump();
       } finally {
         connections.give(client);

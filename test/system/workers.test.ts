@@ -92,7 +92,10 @@ describe("a Wrangler config with no loams.toml", () => {
   });
 
   test("fails to deploy, with the source line, if it throws as it loads", async () => {
-    const { stderr } = await server.attempt("deploy", worker("throws", telling("1", '\nthrow new Error("early");')));
+    const { stderr } = await server.attempt(
+      "deploy",
+      worker("throws", telling("1", '\nthrow new Error("early");')),
+    );
     expect(stderr).toMatch(/src\/index\.js:2:\d+: Error: early/);
   });
 
@@ -103,7 +106,9 @@ describe("a Wrangler config with no loams.toml", () => {
     const [schedule] = await server.cli("schedules", "--project", "ticker", "--env", "production");
     expect(new Date(schedule.next_at).toUTCString()).toMatch(/^Sun, .* 09:00:00/);
     await server.cli("schedules", "run", schedule.name, "--project", "ticker", "--env", "production");
-    await expect.poll(async () => (await server.logs("ticker")).map((it) => it.message)).toContain("tick 0 9 * * 1");
+    await expect
+      .poll(async () => (await server.logs("ticker")).map((it) => it.message))
+      .toContain("tick 0 9 * * 1");
     const deaf = worker("ticker", telling("1"), { triggers: { crons: ["0 9 * * 1"] } });
     expect((await server.attempt("deploy", deaf)).stderr).toContain("no scheduled() handler");
   });
@@ -133,10 +138,20 @@ describe("modules", () => {
   test("of a framework's build run as they lie, and their waitUntil keeps the call open", async () => {
     const work = await gate();
     await server.cli("org", "update", "default", "--egress", work.host);
-    const built = { name: "built", main: "index.js", no_bundle: true, rules: [{ type: "ESModule", globs: ["**/*.js"] }] };
-    const folder = worker("built", 'import "virtual:routes";', {}, {
-      "loams.toml": `project = "built"\n[functions.worker]\nwrangler = "wrangler.json"\nnetwork.allow = ["${work.host}"]`,
-    });
+    const built = {
+      name: "built",
+      main: "index.js",
+      no_bundle: true,
+      rules: [{ type: "ESModule", globs: ["**/*.js"] }],
+    };
+    const folder = worker(
+      "built",
+      'import "virtual:routes";',
+      {},
+      {
+        "loams.toml": `project = "built"\n[functions.worker]\nwrangler = "wrangler.json"\nnetwork.allow = ["${work.host}"]`,
+      },
+    );
     expect((await server.attempt("deploy", folder)).stderr).toContain("build the app first");
     write(folder, {
       ".wrangler/deploy/config.json": '{"configPath": "../../dist/wrangler.json"}',
@@ -156,7 +171,8 @@ describe("modules", () => {
   });
 
   test("may be in the older syntax, with bindings as globals", async () => {
-    const source = 'addEventListener("fetch", (event) => event.respondWith(Response.json([GREETING, event.request.method])));';
+    const source =
+      'addEventListener("fetch", (event) => event.respondWith(Response.json([GREETING, event.request.method])));';
     const folder = worker("older", source, { compatibility_date: "2021-11-10", vars: { GREETING: "hi" } });
     expect(await answerOf(folder)).toEqual(["hi", "GET"]);
   });
@@ -171,7 +187,9 @@ describe("modules", () => {
     const source = telling('(console.log("%d items", 2), typeof process)', prelude);
     const config = { compatibility_date: date, compatibility_flags: flags };
     const name = `node-${date}-${flags.length}`;
-    expect(await answerOf(worker(name, source, config, { "src/old.cjs": 'require("os").EOL.length' }))).toBe(kind);
+    expect(await answerOf(worker(name, source, config, { "src/old.cjs": 'require("os").EOL.length' }))).toBe(
+      kind,
+    );
     await expect.poll(async () => (await server.logs(name)).map((it) => it.message)).toEqual(["2 items"]);
   });
 });
@@ -244,17 +262,31 @@ describe("a service binding", () => {
   test("gives a client no way to an entrypoint", async () => {
     const url = await deployed(worker("open-auth", AUTH));
     const headers = { "x-loams-bound": '{"entrypoint":"Admin","isRpc":true}' };
-    expect((await get(url, { method: "POST", headers, body: "b" })).json).toEqual([url.replace(/\/fn-dev.*/, "/"), "POST", "b"]);
+    expect((await get(url, { method: "POST", headers, body: "b" })).json).toEqual([
+      url.replace(/\/fn-dev.*/, "/"),
+      "POST",
+      "b",
+    ]);
   });
 
   test("never leaves its org or its environment", async () => {
-    const source = telling('await env.AUTH.fetch("https://x/").then((it) => it.status, (error) => error.message)');
+    const source = telling(
+      'await env.AUTH.fetch("https://x/").then((it) => it.status, (error) => error.message)',
+    );
     const own = await serve();
     await own.deploy(worker("auth", AUTH));
     await own.cli("org", "create", "rival");
-    const { stdout, stderr } = await own.attempt("deploy", worker("spy", source, BOUND), "--org", "rival", "--json");
+    const { stdout, stderr } = await own.attempt(
+      "deploy",
+      worker("spy", source, BOUND),
+      "--org",
+      "rival",
+      "--json",
+    );
     expect(stderr).toContain("AUTH is bound to auth, but the org has no such Worker in development");
-    expect((await get(JSON.parse(stdout).functions[0].urls[0])).json).toBe("The org has no Worker named auth in development");
+    expect((await get(JSON.parse(stdout).functions[0].urls[0])).json).toBe(
+      "The org has no Worker named auth in development",
+    );
     const { worker: url } = await own.deploy(worker("early", source, BOUND));
     await own.cli("release", "--project", "early");
     expect([(await get(url)).json, (await get(inProduction(url))).json]).toEqual([
@@ -266,14 +298,17 @@ describe("a service binding", () => {
 
 test("loams dev runs the build command, lends all of .dev.vars and reaches this machine", async () => {
   const host = await upstream((_request, response) => response.end("local"));
-  const source = (text) => telling(`["${text}", env.MODE, env.KEY, await (await fetch("http://${host}")).text()]`);
+  const source = (text) =>
+    telling(`["${text}", env.MODE, env.KEY, await (await fetch("http://${host}")).text()]`);
   const config = {
     main: "out/index.js",
     workers_dev: false,
     vars: { MODE: "from the config" },
     build: { command: "mkdir -p out && cp src/index.js out && echo ran >> out/runs" },
   };
-  const folder = worker("local", source("one"), config, { ".dev.vars": "KEY=k-123456\nMODE=from the file\n" });
+  const folder = worker("local", source("one"), config, {
+    ".dev.vars": "KEY=k-123456\nMODE=from the file\n",
+  });
   const { url } = await dev(folder);
   expect((await get(url)).json).toEqual(["one", "from the file", "k-123456", "local"]);
   write(folder, { "src/index.js": source("two") });
