@@ -13,17 +13,34 @@ import {
   type SiteFile,
   type Span,
 } from "../model/static-site.ts";
+import { RULES_FILE } from "../model/workers/assets-rules.ts";
 import { compress, isCompressible } from "./compress.ts";
 import type { Builder } from "./function-build.ts";
-import { siteFiles } from "./site-files.ts";
+import { type Source, siteFiles } from "./site-files.ts";
 
 export const buildSite: Builder = async ({ root }, _name, { dir = "", spa }) => {
   const sources = siteFiles(root, dir);
   if (spa && !sources.has(INDEX_PAGE))
     throw new LoamsError("VALIDATION_ERROR", `spa = true needs an ${INDEX_PAGE} in ${JSON.stringify(dir)}`);
+  const bytes = await packSite(sources, { shownAs: dir, spa: spa ?? !sources.has(NOT_FOUND_PAGE) });
+  return { bytes, log: [], inputs: new Set(sources.values().map(({ from }) => from)) };
+};
+
+interface PackOptions {
+  shownAs: string;
+  spa: boolean;
+  /** Of a Worker's assets. */
+  rules?: Uint8Array;
+  compresses?(path: string): boolean;
+}
+
+export async function packSite(
+  sources: ReadonlyMap<string, Source>,
+  { shownAs, spa, rules, compresses = () => true }: PackOptions,
+): Promise<Uint8Array> {
   const sizes = new Map(sources.values().map(({ from, size }) => [from, size]));
   checkSize(
-    dir,
+    shownAs,
     sizes.values().reduce((sum, size) => sum + size, 0),
   );
 
@@ -36,7 +53,7 @@ export const buildSite: Builder = async ({ root }, _name, { dir = "", spa }) => 
     if (known) return known;
     const span = { start: total, length: bytes.length };
     total += bytes.length;
-    checkSize(dir, total);
+    checkSize(shownAs, total);
     pieces.push(bytes);
     spansByDigest.set(digest, span);
     return span;
@@ -46,7 +63,8 @@ export const buildSite: Builder = async ({ root }, _name, { dir = "", spa }) => 
   for (const [path, { from }] of sources) {
     const content = readFileSync(from);
     const digest = sha256(content);
-    const { br, gzip } = isCompressible(path, content.length) ? await compress(content, digest) : {};
+    const { br, gzip } =
+      compresses(path) && isCompressible(path, content.length) ? await compress(content, digest) : {};
     files.set(path, {
       tag: sha256([digest, br && sha256(br), gzip && sha256(gzip)].join()),
       spans: {
@@ -57,13 +75,14 @@ export const buildSite: Builder = async ({ root }, _name, { dir = "", spa }) => 
     });
   }
 
-  const index = indexWith({ site: { spa: spa ?? !sources.has(NOT_FOUND_PAGE) } });
+  const index = indexWith({ site: { spa, ...(rules && { rules: true }) } });
   const parts = new Map([
     [CATALOGUE_FILE, packCatalogue(files)],
     [CONTENTS_FILE, Buffer.concat(pieces)],
   ]);
-  return { bytes: packArtifact(index, parts), log: [], inputs: new Set(sizes.keys()) };
-};
+  if (rules) parts.set(RULES_FILE, rules);
+  return packArtifact(index, parts);
+}
 
 function checkSize(dir: string, bytes: number): void {
   if (bytes <= LIMITS.appArtifactBytes) return;

@@ -163,7 +163,7 @@ export class Attempts implements ResponseSink {
 }
 
 /** Why code does not load is for its author, who finds it in the log, and not for its callers. */
-function notProvisioned(): never {
+export function notProvisioned(): never {
   const message = "The function could not be made ready; `loams logs` says why";
   throw new LoamsError("UNAVAILABLE", message, { retryAfterSeconds: 1 });
 }

@@ -6,6 +6,7 @@ import { refuseSandboxToken } from "../model/sandbox-token.ts";
 import { TOKEN_HEADER } from "../model/services-protocol.ts";
 import type { SiteEndpoint, SiteFunction } from "../model/site.ts";
 import type { Invocation } from "../runners/runner.ts";
+import type { AssetRouter } from "./asset-router.ts";
 import { forCaller } from "./failures.ts";
 import { HttpReply } from "./http/reply.ts";
 import { bodyOf, headersOf, hostnameOf, schemeOf, tooLarge } from "./http/request.ts";
@@ -29,6 +30,7 @@ export interface Visit {
 interface HttpTriggerOptions {
   routes: Routes;
   pipeline: Pipeline;
+  assetRouter: AssetRouter;
   hasSeveralOrgs(): boolean;
   trustsProxy: boolean;
   mostBodyBytes: number;
@@ -37,7 +39,7 @@ interface HttpTriggerOptions {
 }
 
 export function httpTrigger(options: HttpTriggerOptions): OnRequest {
-  const { routes, pipeline, trustsProxy, mostBodyBytes } = options;
+  const { routes, pipeline, assetRouter, trustsProxy, mostBodyBytes } = options;
 
   return (request, outlet) => {
     const { method, frames, isGrpc = false } = request;
@@ -47,7 +49,9 @@ export function httpTrigger(options: HttpTriggerOptions): OnRequest {
     let fn: SiteFunction | undefined;
     let call: Pick<Invocation, "resume" | "cancel"> | undefined;
     let requestBytes = 0;
+    let isGone = false;
 
+    const refuse = (error: unknown): void => reply.fail(forCaller(error, invocationId, options.logger));
     const mayPass = (bytes: number): boolean => {
       requestBytes += bytes;
       if (requestBytes <= mostBodyBytes) return true;
@@ -56,6 +60,7 @@ export function httpTrigger(options: HttpTriggerOptions): OnRequest {
       return false;
     };
     const onClose = (isCutShort: boolean): void => {
+      isGone = true;
       if (isCutShort) call?.cancel();
       const seconds = (performance.now() - startedAt) / 1000;
       options.onVisit({
@@ -74,22 +79,46 @@ export function httpTrigger(options: HttpTriggerOptions): OnRequest {
       const route = routes.resolve(hostnameOf(request), request.target);
       const { prefix, target } = route;
       const isSharedOrigin = prefix !== "" && options.hasSeveralOrgs();
-      fn = route.fn;
-      reply.routedTo(fn.revision, isSharedOrigin);
-      if (Number(request.headers["content-length"]) > mostBodyBytes) throw tooLarge(mostBodyBytes, false);
-
-      const headers = headersOf(request, { trustsProxy, prefix, isSharedOrigin });
-      const body = request.body && bodyOf(request.body, mayPass);
-      const traceparent = headerValue(headers, "traceparent") ?? null;
       const scheme = schemeOf(request, trustsProxy);
-      call = pipeline.invoke(
-        fn,
-        { invocationId, trigger: TRIGGER, caller: null, lineage: [], traceparent },
-        { method, scheme, target, headers, body, isUpgrade: frames !== undefined, frames, isGrpc },
-        reply,
-      );
+      const headers = headersOf(request, {
+        trustsProxy,
+        prefix,
+        isSharedOrigin,
+        isWorker: route.fn.revision.worker !== undefined,
+      });
+      const send = (to: SiteFunction): void => {
+        fn = to;
+        reply.routedTo(fn.revision, isSharedOrigin);
+        if (Number(request.headers["content-length"]) > mostBodyBytes) throw tooLarge(mostBodyBytes, false);
+        const body = request.body && bodyOf(request.body, mayPass);
+        const traceparent = headerValue(headers, "traceparent") ?? null;
+        // Assets answer a request for a WebSocket as any other, and must see a prefix that has no slash after it.
+        const isAsset = to !== route.fn;
+        const isUpgrade = frames !== undefined && !isAsset;
+        call = pipeline.invoke(
+          fn,
+          { invocationId, trigger: TRIGGER, caller: null, lineage: [], traceparent },
+          {
+            method,
+            scheme,
+            target: isAsset ? request.target.slice(prefix.length) : target,
+            headers,
+            body,
+            isUpgrade,
+            frames,
+            isGrpc,
+          },
+          reply,
+        );
+      };
+      fn = route.fn;
+      if (!fn.assets) return send(fn);
+      assetRouter
+        .destinationOf(fn, { method, target, headers })
+        .then((to) => isGone || send(to))
+        .catch(refuse);
     } catch (error) {
-      reply.fail(forCaller(error, invocationId, options.logger));
+      refuse(error);
     }
   };
 }

@@ -23,6 +23,7 @@ import type { Placement } from "../model/revision.ts";
 import type { SiteFunction } from "../model/site.ts";
 import { asciiJson } from "../model/stores.ts";
 import { BOUND_HEADER } from "../model/workers/protocol.ts";
+import type { AssetRouter } from "./asset-router.ts";
 import type { Pipeline } from "./pipeline.ts";
 import type { Routes } from "./routes.ts";
 
@@ -31,13 +32,15 @@ const HOST = new Set(["host"]);
 export class InternalTrigger implements Gateway {
   readonly #routes: Routes;
   readonly #pipeline: () => Pipeline;
+  readonly #assetRouter: () => AssetRouter;
   /** Of the calls in flight that have a parent. */
   readonly #lineages = new Map<string, readonly string[]>();
 
   /** The pipeline comes later, since its runners need the services and the services need this. */
-  constructor(routes: Routes, pipeline: () => Pipeline) {
+  constructor(routes: Routes, pipeline: () => Pipeline, assetRouter: () => AssetRouter) {
     this.#routes = routes;
     this.#pipeline = pipeline;
+    this.#assetRouter = assetRouter;
   }
 
   functions(): SiteFunction[] {
@@ -49,6 +52,11 @@ export class InternalTrigger implements Gateway {
   }
 
   async call(fn: SiteFunction, cause: InternalCause, request: InternalRequest): Promise<InternalResponse> {
+    const to = request.throughAssets && fn.assets ? await this.#assetRouter().destinationOf(fn, request) : fn;
+    return this.#call(to, cause, request);
+  }
+
+  async #call(fn: SiteFunction, cause: InternalCause, request: InternalRequest): Promise<InternalResponse> {
     const { trigger, subject, parent, signal } = cause;
     const lineage = parent === undefined ? [] : [...(this.#lineages.get(parent) ?? []), parent];
     if (lineage.length > LIMITS.callDepth)

@@ -7,6 +7,7 @@ import { LIMITS, MIB } from "./limits.ts";
 import { parseJsonAs, table } from "./problems.ts";
 import type { Contract } from "./settings.ts";
 import { CATALOGUE_FILE, CONTENTS_FILE, type Span, StaticSite } from "./static-site.ts";
+import { RULES_FILE } from "./workers/assets-rules.ts";
 import { WorkerCode } from "./workers/worker.ts";
 
 const INDEX_FILE = "artifact.json";
@@ -98,7 +99,7 @@ export function unpackArtifact(bytes: Uint8Array): Artifact {
 
 function filesNeeded({ app, site, worker, unsupported }: ArtifactIndex): string[] {
   if (app) return app.start ? [TREE_FILE] : [];
-  if (site) return [CATALOGUE_FILE, CONTENTS_FILE];
+  if (site) return [CATALOGUE_FILE, CONTENTS_FILE, ...(site.rules ? [RULES_FILE] : [])];
   const bundles = unsupported.node === undefined ? [BUNDLE.workerd, BUNDLE.node] : [BUNDLE.workerd];
   return [...bundles, ...(worker?.modules ?? []).map(({ file }) => file)];
 }

@@ -18,6 +18,8 @@ export interface InternalRequest {
   /** Of a call through a Worker's binding: where the callee is to think that it was sent, and how it was bound. */
   origin?: URL;
   bound?: Bound;
+  /** A Worker's assets may answer in its place, as they do for a public request. */
+  throughAssets?: boolean;
 }
 
 export interface InternalCause {

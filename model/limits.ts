@@ -17,6 +17,16 @@ export const LIMITS = {
   appArtifactBytes: 256 * MIB,
   appBytes: 1024 * MIB,
   appFiles: 200_000,
+  /** Of a Worker's assets: in `_headers`, in `_redirects` and in `run_worker_first`. */
+  assetPatterns: 100,
+  assetPlaceholders: 32,
+  assetPathLength: 16 * KIB,
+  assetRulesBytes: MIB,
+  plainRedirects: 2000,
+  redirectLineLength: 1000,
+  headerLineLength: 2000,
+  headersPerRule: 100,
+  workerFirstPatternLength: 100,
   /** Processes and threads in one instance of an app. */
   appTasks: 1024,
   appStartCpuMs: 30_000,

@@ -32,6 +32,8 @@ export interface SiteFunction {
   readonly hosts: readonly string[];
   readonly subscriptions: readonly Subscription[];
   readonly typed?: Signature | undefined;
+  /** The site that holds a Worker's assets, of the same deployment. */
+  readonly assets?: SiteFunction | undefined;
 }
 
 export interface SiteEndpoint {
@@ -59,7 +61,7 @@ export function siteOf(
   deployment: string | null = null,
 ): Site {
   const { org, project, environment } = placement;
-  const functions = snapshot.functions.map((fn) => {
+  const alone = snapshot.functions.map((fn) => {
     const revision = revisionOf(placement, fn);
     return {
       key: functionKey(revision),
@@ -70,6 +72,10 @@ export function siteOf(
       typed: fn.typed,
       hosts: environment === "production" ? fn.hosts.filter((host) => isGranted(grants, host)) : [],
     };
+  });
+  const functions = alone.map((fn) => {
+    const site = fn.revision.worker?.assets?.site;
+    return site === undefined ? fn : { ...fn, assets: alone.find((it) => it.revision.function === site) };
   });
   return {
     ...{ org, project, environment, deployment, functions, isDamaged: false },

@@ -1,10 +1,11 @@
 import { z } from "zod";
 import { clashesIn } from "./grants.ts";
 import { LIMITS } from "./limits.ts";
-import { Digest, hostLabelProblems, Name } from "./names.ts";
+import { Digest, ENVIRONMENTS, hostLabelProblems, Name } from "./names.ts";
 import { HostName } from "./network.ts";
 import { table, tables, unknown } from "./problems.ts";
 import { Contract, Settings } from "./settings.ts";
+import { STATIC_RUNNER } from "./static-manifest.ts";
 import { Subscriptions } from "./subscription.ts";
 import { Collection } from "./typed/collection.ts";
 import { Endpoint, secretsOf } from "./typed/endpoint.ts";
@@ -60,6 +61,7 @@ export const Snapshot = table({
       problems.push({ key: "subscriptions", cause: "a static site can't have any" });
     if (fn.typed && (fn.contract !== "fetch" || fn.public || fn.subscriptions))
       problems.push({ key: "typed", cause: "is only for a fetch artifact that nothing else reaches" });
+    problems.push(...assetsProblems(fn, functions).map((cause) => ({ key: "worker", cause })));
     for (const { key, cause } of problems)
       context.addIssue({ code: "custom", path: ["functions", fn.name, key], message: cause });
     for (const host of fn.hosts) {
@@ -71,6 +73,18 @@ export const Snapshot = table({
   }
 });
 export type Snapshot = z.infer<typeof Snapshot>;
+
+function assetsProblems(fn: FunctionSnapshot, all: readonly FunctionSnapshot[]): string[] {
+  const causes = ENVIRONMENTS.flatMap((environment) => {
+    const name = fn.environments[environment].worker?.assets?.site;
+    if (name === undefined) return [];
+    if (fn.contract !== "fetch") return "only a fetch function can have assets";
+    const site = all.find((it) => it.name === name);
+    if (site?.contract === "static" && site.environments[environment].runner === STATIC_RUNNER) return [];
+    return `assets.site: "${name}" must be a static function of this project, on the runner "${STATIC_RUNNER}"`;
+  });
+  return [...new Set(causes)];
+}
 
 /** The names of the secrets that the server itself reads: for an endpoint's policies, or to reach a database. */
 export function serverSecretsOf(endpoints: Iterable<Endpoint>, queries: Iterable<NamedQuery>): string[] {

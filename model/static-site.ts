@@ -18,6 +18,8 @@ export const NOT_FOUND_PAGE = "404.html";
 export const StaticSite = table({
   /** Whether a page that the site lacks gets its index page. */
   spa: z.boolean(),
+  /** It holds a Worker's assets, and has a file of the rules that they are served by. */
+  rules: z.literal(true).optional(),
 });
 
 /** The best first. */

@@ -2,6 +2,7 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { z } from "zod";
+import type { AssetSites } from "../gateway/asset-router.ts";
 import type { NodeStatus } from "../model/api.ts";
 import { LoamsError, messageOf } from "../model/errors.ts";
 import { FairShare } from "../model/fair-share.ts";
@@ -43,6 +44,7 @@ type Lent = {
 
 export interface Runners {
   byName: ReadonlyMap<string, Runner>;
+  assetSites: AssetSites;
   sandbox: NodeStatus["sandbox"];
   servicesUrlOf(runner: string): string | undefined;
   /** For a runner that must be told when an org's egress policy changes, or it is suspended or resumed. */
@@ -84,7 +86,8 @@ export async function startRunners(config: Config, sandboxes: Sandboxes, lent: L
   const url = servicesUrlOf("lambda");
   const lambdaHost = { ...lent, codeRoot, services: { ...lent.services, url } };
   byName.set("lambda", new LambdaRunner(lambdaHost));
-  byName.set(STATIC_RUNNER, new StaticRunner({ ...lent, cacheBytes: config.static_cache_mb * MIB }));
+  const sites = new StaticRunner({ ...lent, cacheBytes: config.static_cache_mb * MIB });
+  byName.set(STATIC_RUNNER, sites);
   const knative = await startKnative(config, lent);
   if (knative) byName.set("knative", knative);
   if (config.allow_unsandboxed) byName.set("process", processRunner(host));
@@ -97,6 +100,7 @@ export async function startRunners(config: Config, sandboxes: Sandboxes, lent: L
   const unwell = (error: unknown): Health => ({ healthy: false, detail: messageOf(error), residents: [] });
   return {
     byName,
+    assetSites: sites,
     servicesUrlOf: (runner) => (runner === "knative" ? knative?.servicesUrl : servicesUrlOf(runner)),
     sandbox: {
       isolation,

@@ -9,6 +9,7 @@ import { Provisioner } from "../control/provisioner.ts";
 import { Rollout, type RolloutParts } from "../control/rollout.ts";
 import { SecretSetup } from "../control/secret-setup.ts";
 import { Tester } from "../control/tester.ts";
+import { AssetRouter } from "../gateway/asset-router.ts";
 import { publicServer } from "../gateway/http/public-server.ts";
 import { httpTrigger } from "../gateway/http-trigger.ts";
 import { InternalTrigger } from "../gateway/internal-trigger.ts";
@@ -114,7 +115,11 @@ async function assemble(
       ...{ config, store, egressOf, queryMode, log, logger },
       executionOf: (id) => typed.executor.find(id),
       clock: systemClock,
-      gateway: new InternalTrigger(routes, () => calls.pipeline),
+      gateway: new InternalTrigger(
+        routes,
+        () => calls.pipeline,
+        () => assetRouter,
+      ),
       metrics: observers.metrics.services,
       sockets: new FairShare(2 * capacity),
     }),
@@ -138,6 +143,7 @@ async function assemble(
   );
 
   const provisioner = new Provisioner(runners.byName, store, secrets, logger);
+  const assetRouter: AssetRouter = new AssetRouter(runners.assetSites, provisioner);
   const calls: Calls = wireCalls({
     config,
     store,
@@ -193,6 +199,7 @@ async function assemble(
     httpTrigger({
       ...visited,
       pipeline,
+      assetRouter,
       hasSeveralOrgs: () => store.orgs.count > 1,
       mostBodyBytes: config.max_body_mb * MIB,
     }),

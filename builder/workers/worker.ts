@@ -68,7 +68,7 @@ export const buildWorker: Builder = async (project, name, fn) => {
       ? undefined
       : buildAssets({
           ...{ folder: assets, shownAs: relative(root, assets) || ".", config: config.assets },
-          ...{ hasWorker: main !== undefined, compatibilityDate, flags },
+          ...{ hasWorker: main !== undefined, compatibilityDate, flags, isLocal: isDev },
         }),
   ]);
   const parts = [code, site].filter((it) => it !== undefined);

@@ -1,7 +1,7 @@
 /** Turns a client's request into the one that a function sees. */
 import { type Readable, Transform } from "node:stream";
 import { LoamsError } from "../../model/errors.ts";
-import { forwardable, type HeaderLines } from "../../model/headers.ts";
+import { forwardable, type HeaderLines, pairsOf } from "../../model/headers.ts";
 import { MIB } from "../../model/limits.ts";
 import { notePassed } from "./sweep.ts";
 import type { Incoming } from "./visitor.ts";
@@ -12,12 +12,17 @@ const HOST = /^([a-z0-9_.-]{0,252}[a-z0-9_-]|\[[0-9a-f:.]+\])\.?(?::\d{1,5})?$/;
 const REPLACED = ["host", "x-forwarded-for", "x-forwarded-prefix", "x-forwarded-proto"];
 /** What only a proxy in front may say. */
 const FROM_A_PROXY = ["forwarded", "x-forwarded-host", "x-forwarded-port", "x-real-ip"];
+/** What Cloudflare says of a client. Workers trust these, so here too only a proxy may say them. */
+const FROM_CLOUDFLARE =
+  /^(?:cf-(?:ip|region|connecting-ip).*|cf-(?:postal-code|metro-code|timezone|ray|visitor)|true-client-ip)$/i;
+const CONNECTING_IP = "cf-connecting-ip";
 
 export interface Forwarding {
   trustsProxy: boolean;
   prefix: string;
   /** The URL's origin is shared with other orgs, so it carries no cookies. */
   isSharedOrigin: boolean;
+  isWorker: boolean;
 }
 
 const DROPPED = [false, true].map((trustsProxy) =>
@@ -39,7 +44,7 @@ export function schemeOf({ headers, isEncrypted }: Incoming, trustsProxy: boolea
 
 export function headersOf(
   request: Incoming,
-  { trustsProxy, prefix, isSharedOrigin }: Forwarding,
+  { trustsProxy, prefix, isSharedOrigin, isWorker }: Forwarding,
 ): HeaderLines {
   const lines = forwardable(request.rawHeaders, DROPPED[Number(trustsProxy)]?.[Number(isSharedOrigin)]);
   const peer = request.peer ?? "unknown";
@@ -47,7 +52,19 @@ export function headersOf(
   lines.push("host", request.headers.host ?? "localhost");
   lines.push("x-forwarded-for", earlier ? `${earlier}, ${peer}` : peer);
   if (prefix !== "") lines.push("x-forwarded-prefix", prefix);
-  return lines;
+  return isWorker ? forWorker(lines, request, trustsProxy) : lines;
+}
+
+function forWorker(lines: HeaderLines, request: Incoming, trustsProxy: boolean): HeaderLines {
+  const lastOf = (name: string): string | undefined =>
+    request.headers[name]?.toString().split(",").at(-1)?.trim();
+  const told = trustsProxy ? lastOf(CONNECTING_IP) || lastOf("x-forwarded-for") : undefined;
+  // A listener on both kinds of address gives an IPv4 peer in IPv6's form, which Cloudflare never does.
+  const client = told || (request.peer ?? "unknown").replace(/^::ffff:(?=\d+\.)/, "");
+  const isDropped = (name: string): boolean =>
+    trustsProxy ? name.toLowerCase() === CONNECTING_IP : FROM_CLOUDFLARE.test(name);
+  const kept = pairsOf(lines).filter(([name]) => !isDropped(name));
+  return [...kept.flat(), CONNECTING_IP, client, "x-forwarded-proto", schemeOf(request, trustsProxy)];
 }
 
 export function tooLarge(mostBytes: number, started: boolean): LoamsError {

@@ -1,11 +1,12 @@
 /** From a request to its answer. */
 import { type ErrorCode, LoamsError } from "../../model/errors.ts";
-import { type HeaderLines, pairsOf } from "../../model/headers.ts";
-import type { InvocationRequest } from "../runner.ts";
-import { REVALIDATE } from "./file-headers.ts";
+import type { HeaderLines } from "../../model/headers.ts";
+import type { InvocationContext, InvocationRequest } from "../runner.ts";
+import { cacheControlOf, REVALIDATE, typeHeaders } from "./file-headers.ts";
 import { candidatesFor, parsePath } from "./paths.ts";
-import { type RequestHeaders, represent } from "./representation.ts";
+import { askedBy, type Representation, represent } from "./representation.ts";
 import type { StoredSite } from "./stored-site.ts";
+import { assetAnswerOf } from "./workers/answer.ts";
 
 export interface Answer {
   status: number;
@@ -15,6 +16,22 @@ export interface Answer {
 }
 
 export async function answerOf(
+  site: StoredSite,
+  context: InvocationContext,
+  request: InvocationRequest,
+  signal: AbortSignal,
+): Promise<Answer> {
+  const assets = await site.assets();
+  if (assets) return readFrom(site, await assetAnswerOf(assets, context, request), signal);
+  const answer = await plainAnswerOf(site, request, context.invocationId, signal);
+  return { ...answer, headers: [...answer.headers, "x-content-type-options", "nosniff"] };
+}
+
+function readFrom(site: StoredSite, { body, ...head }: Representation, signal: AbortSignal): Answer {
+  return { ...head, body: body && site.read(body.whole, body.part, signal) };
+}
+
+async function plainAnswerOf(
   site: StoredSite,
   request: InvocationRequest,
   invocationId: string,
@@ -34,9 +51,7 @@ export async function answerOf(
   if (!wanted)
     return refusal("VALIDATION_ERROR", 'The path is not percent-encoded UTF-8; write "%" as "%25"');
 
-  const asked = byName(request.headers);
-  // HTTP defines ranges for GET alone.
-  if (method === "HEAD") asked.range = undefined;
+  const asked = askedBy(request);
   for (const candidate of candidatesFor(wanted, site.isSpa, asked.accept)) {
     const file = await site.find(candidate.file);
     if (!file) continue;
@@ -48,17 +63,15 @@ export async function answerOf(
       };
     }
     const { status, isFallback = false } = candidate;
-    const { body, ...head } = represent({ path: candidate.file, file, status, isFallback }, asked);
-    return { ...head, body: body && site.read(body.whole, body.part, signal) };
+    const caching = ["cache-control", status === 404 ? REVALIDATE : cacheControlOf(candidate.file)];
+    const found = {
+      file,
+      status,
+      caching,
+      type: typeHeaders(candidate.file),
+      varies: isFallback ? ["Accept"] : [],
+    };
+    return readFrom(site, represent(found, asked), signal);
   }
   return refusal("NOT_FOUND", "The site has no such file");
-}
-
-function byName(lines: HeaderLines): RequestHeaders {
-  const headers: RequestHeaders = Object.create(null);
-  for (const [name, value] of pairsOf(lines)) {
-    const lower = name.toLowerCase();
-    headers[lower] = lower in headers ? `${headers[lower]}, ${value}` : value;
-  }
-  return headers;
 }

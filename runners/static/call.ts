@@ -32,9 +32,9 @@ export class Call implements Invocation {
   /** Rejects if the store fails while the call is still on. */
   async send(site: StoredSite, context: InvocationContext, request: InvocationRequest): Promise<void> {
     try {
-      const answer = await answerOf(site, request, context.invocationId, this.#reading.signal);
+      const answer = await answerOf(site, context, request, this.#reading.signal);
       const { status, headers, body = [] } = answer;
-      const head = (): void => this.#sink.head(status, "", [...headers, "x-content-type-options", "nosniff"]);
+      const head = (): void => this.#sink.head(status, "", headers);
       // The head waits for the first bytes, so that a store that is down gives an error and not a broken body.
       let chunks = 0;
       for await (const chunk of request.method === "HEAD" ? [] : body) {

@@ -8,7 +8,7 @@ import type { Span } from "../../model/static-site.ts";
 export const MOST_CACHED_BYTES = 512 * KIB;
 /** About what an entry costs beside its bytes. */
 const ENTRY_BYTES = 512;
-const READ_MS = 30_000;
+export const READ_MS = 30_000;
 
 export interface Stored {
   org: string;

@@ -2,9 +2,9 @@
 import { allowsRange, fresh, preconditionFailed } from "fresh";
 import Negotiator from "negotiator";
 import { combineRanges, parse } from "range-parser";
-import type { HeaderLines } from "../../model/headers.ts";
+import { type HeaderLines, pairsOf } from "../../model/headers.ts";
 import { ENCODINGS, type Encoding, type SiteFile, type Span } from "../../model/static-site.ts";
-import { cacheControlOf, REVALIDATE, typeHeaders } from "./file-headers.ts";
+import type { InvocationRequest } from "../runner.ts";
 
 /** The bit of range-parser's `code` for a header that it could not read. */
 const MALFORMED = 1;
@@ -13,11 +13,13 @@ const MALFORMED = 1;
 export type RequestHeaders = Record<string, string | undefined>;
 
 export interface Found {
-  path: string;
   file: SiteFile;
   status: 200 | 404;
-  /** It stands in for what was asked for. */
-  isFallback: boolean;
+  /** The headers that say what it is, and how it may be cached. */
+  type: HeaderLines;
+  caching: HeaderLines;
+  /** The request's headers that chose it, other than by its encoding. */
+  varies: string[];
 }
 
 export interface Representation {
@@ -31,27 +33,39 @@ interface EncodingNegotiator {
   encodings(available: readonly string[], options: { preferred: readonly string[] }): string[];
 }
 
-export function represent({ path, file, status, isFallback }: Found, asked: RequestHeaders): Representation {
+export function askedBy({ method, headers }: InvocationRequest): RequestHeaders {
+  const asked: RequestHeaders = Object.create(null);
+  for (const [name, value] of pairsOf(headers)) {
+    const lower = name.toLowerCase();
+    asked[lower] = lower in asked ? `${asked[lower]}, ${value}` : value;
+  }
+  // HTTP defines ranges for GET alone.
+  if (method === "HEAD") asked.range = undefined;
+  return asked;
+}
+
+export function represent(found: Found, asked: RequestHeaders): Representation {
+  const { file, status, type, caching } = found;
   const offered = ENCODINGS.filter((it) => it === "identity" || file.spans[it].length > 0);
   const encoding = encodingFor(asked, offered);
   const whole = file.spans[encoding];
-  const varies = [...(offered.length > 1 ? ["Accept-Encoding"] : []), ...(isFallback ? ["Accept"] : [])];
+  const varies = [...(offered.length > 1 ? ["Accept-Encoding"] : []), ...found.varies];
   const vary = varies.length > 0 ? ["vary", varies.join(", ")] : [];
   const withBody = (status: number, headers: HeaderLines, part = { start: 0, length: whole.length }) => ({
     status,
     headers: [
       ...headers,
-      ...typeHeaders(path),
+      ...type,
       ...(encoding === "identity" ? [] : ["content-encoding", encoding]),
       ...["content-length", String(part.length)],
     ],
     body: { whole, part },
   });
-  if (status === 404) return withBody(status, ["cache-control", REVALIDATE, ...vary]);
+  if (status === 404) return withBody(status, [...caching, ...vary]);
 
   const etag = encoding === "identity" ? `"${file.tag}"` : `"${file.tag}-${encoding}"`;
   const validators = { getHeader: (name: string) => (name === "etag" ? etag : undefined) };
-  const headers = ["etag", etag, "cache-control", cacheControlOf(path), "accept-ranges", "bytes", ...vary];
+  const headers = ["etag", etag, ...caching, "accept-ranges", "bytes", ...vary];
   if (preconditionFailed(asked, validators)) return { status: 412, headers: ["content-length", "0"] };
   if (fresh(asked, validators)) return { status: 304, headers };
 

@@ -18,6 +18,8 @@ import {
 import { Call } from "./call.ts";
 import { Pieces, type ReadArtifact } from "./pieces.ts";
 import { StoredSite } from "./stored-site.ts";
+import { RuleCache } from "./workers/rule-cache.ts";
+import { type RequestHead, takes } from "./workers/verdict.ts";
 
 export interface StaticHost {
   readArtifact: ReadArtifact;
@@ -29,6 +31,7 @@ export class StaticRunner implements Runner {
   readonly kind = STATIC_RUNNER;
   readonly capabilities: Capabilities = { contracts: ["static"] };
   readonly #pieces: Pieces;
+  readonly #ruleCache: RuleCache;
   readonly #logger: Logger;
   readonly #sites = new Map<string, StoredSite>();
   /** Each with its revision's id. */
@@ -37,12 +40,14 @@ export class StaticRunner implements Runner {
 
   constructor({ readArtifact, cacheBytes, logger }: StaticHost) {
     this.#pieces = new Pieces(readArtifact, cacheBytes);
+    this.#ruleCache = new RuleCache(readArtifact);
     this.#logger = logger;
   }
 
   async deploy({ id, org }: Revision, artifact: Artifact): Promise<void> {
     if (this.#isClosed) throw new RunnerError("NotProvisioned", "The server is stopping", { started: false });
-    if (!this.#sites.has(id)) this.#sites.set(id, new StoredSite(this.#pieces, org, artifact));
+    if (!this.#sites.has(id))
+      this.#sites.set(id, new StoredSite(this.#pieces, this.#ruleCache, org, artifact));
   }
 
   invoke(context: InvocationContext, request: InvocationRequest, sink: ResponseSink): Invocation {
@@ -57,6 +62,14 @@ export class StaticRunner implements Runner {
       call.fail("Provider", "The site's file could not be read from the store; the server's log says why");
     });
     return call;
+  }
+
+  /** Whether a site of a Worker's assets answers a request in that Worker's place. Undefined if it is not deployed. */
+  takes({ id }: Revision, request: RequestHead): Promise<boolean> | undefined {
+    return this.#sites
+      .get(id)
+      ?.assets()
+      .then((assets) => assets !== undefined && takes(assets, request));
   }
 
   async undeploy({ id }: Revision): Promise<void> {

@@ -10,8 +10,11 @@ import {
   type SiteFile,
   type Span,
 } from "../../model/static-site.ts";
+import { parseRules, RULES_FILE } from "../../model/workers/assets-rules.ts";
 import { RunnerError } from "../runner.ts";
 import { MOST_CACHED_BYTES, type Pieces, type Stored } from "./pieces.ts";
+import type { RuleCache } from "./workers/rule-cache.ts";
+import type { Assets } from "./workers/verdict.ts";
 
 const RECORDS_PER_READ = 1024;
 
@@ -22,19 +25,31 @@ export class StoredSite {
   readonly #stored: Stored;
   readonly #catalogue: Span;
   readonly #contents: Span;
+  readonly #rules: Span | undefined;
+  readonly #ruleCache: RuleCache;
 
-  constructor(pieces: Pieces, org: string, { digest, index, files, spans }: Artifact) {
+  constructor(pieces: Pieces, ruleCache: RuleCache, org: string, { digest, index, files, spans }: Artifact) {
     const records = files.get(CATALOGUE_FILE);
     const catalogue = spans.get(CATALOGUE_FILE);
     const contents = spans.get(CONTENTS_FILE);
     if (!index.site || !records || !catalogue || !contents)
       throw new RunnerError("Unsupported", "its artifact is not a static site", { started: false });
     checkCatalogue(records, contents.length);
+    if (index.site.rules) parseRules(files.get(RULES_FILE) ?? new Uint8Array());
+    this.#rules = index.site.rules && spans.get(RULES_FILE);
+    this.#ruleCache = ruleCache;
     this.isSpa = index.site.spa;
     this.#pieces = pieces;
     this.#stored = { org, digest };
     this.#catalogue = catalogue;
     this.#contents = contents;
+  }
+
+  /** Undefined unless the site holds a Worker's assets. */
+  async assets(): Promise<Assets | undefined> {
+    if (!this.#rules) return undefined;
+    const rules = await this.#ruleCache.get(this.#stored, this.#rules);
+    return { rules, find: (path) => this.find(path.slice(1)) };
   }
 
   async find(path: string): Promise<SiteFile | undefined> {
