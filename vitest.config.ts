@@ -20,7 +20,7 @@ export default defineConfig({
         test: {
           name: "together",
           include: ["test/**/*.test.ts"],
-          exclude: [...MEASURING, ...EXACTING],
+          exclude: [...MEASURING, ...EXACTING, "test/frameworks/**"],
           maxWorkers: 3,
         },
       },

@@ -8,7 +8,7 @@ as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
 packages=()
 for pair in bwrap:bubblewrap runsc:runsc openssl:openssl git:git curl:curl wrk:wrk unzip:unzip \
   qemu-aarch64-static:qemu-user-static runc:runc skopeo:skopeo umoci:umoci ip:iproute2 /usr/bin/python3:python3 \
-  mosquitto_pub:mosquitto-clients; do
+  mosquitto_pub:mosquitto-clients chromium:chromium; do
   command -v "${pair%:*}" >/dev/null || packages+=("${pair#*:}")
 done
 has() { command -v "$1" >/dev/null || [ -x "$tools/$1" ]; }

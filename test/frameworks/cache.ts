@@ -8,6 +8,7 @@ import { dirname, join } from "node:path";
 
 export const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "loams/frameworks");
 
+const STAMP = ".made";
 const DEADLINE_SECONDS = 1200;
 
 export interface Recipe {
@@ -22,14 +23,13 @@ export interface Recipe {
 /** The hash is recorded last, so that work that was cut short starts afresh. */
 export async function make(recipe: Recipe): Promise<void> {
   const { folder, files, command } = recipe;
-  const stamp = join(folder, ".made");
+  const stamp = join(folder, STAMP);
   const hash = hashOf(recipe);
   const unlock = await lock(`${folder}.lock`);
   try {
     if (existsSync(stamp) && readFileSync(stamp, "utf8") === hash) return;
     console.error(`Running \`${command}\` in ${folder}`);
-    rmSync(stamp, { force: true });
-    rmSync(folder, { recursive: true, force: true });
+    discard(folder);
     for (const [name, content] of files) {
       mkdirSync(dirname(join(folder, name)), { recursive: true });
       writeFileSync(join(folder, name), content);
@@ -39,6 +39,12 @@ export async function make(recipe: Recipe): Promise<void> {
   } finally {
     unlock();
   }
+}
+
+/** The stamp goes first, so that half a folder never passes for a whole one. */
+export function discard(folder: string): void {
+  rmSync(join(folder, STAMP), { force: true });
+  rmSync(folder, { recursive: true, force: true });
 }
 
 function hashOf({ files, command }: Recipe): string {

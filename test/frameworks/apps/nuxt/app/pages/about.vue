@@ -1,0 +1,3 @@
+<template>
+  <h1>About the guest book</h1>
+</template>

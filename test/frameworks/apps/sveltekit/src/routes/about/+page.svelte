@@ -1,0 +1,1 @@
+<h1>About the guest book</h1>
