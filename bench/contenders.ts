@@ -39,13 +39,16 @@ export interface Worker {
   compatibilityDate: string;
 }
 
-function writeProject(folder: string, functions: number): string {
+export function writeProject(folder: string, functions: number, isolation = "function"): string {
   mkdirSync(folder, { recursive: true });
   const tables = Array.from(
     { length: functions },
     (_, i) => `[functions.f${i}]\nentry = ${JSON.stringify(APP)}\n`,
   );
-  writeFileSync(join(folder, "loams.toml"), `project = "bench"\n${tables.join("")}`);
+  writeFileSync(
+    join(folder, "loams.toml"),
+    `project = "bench"\nisolation = "${isolation}"\n${tables.join("")}`,
+  );
   return folder;
 }
 

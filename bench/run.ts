@@ -1,11 +1,12 @@
 /** Compares Loams with bare workerd and Miniflare in one run. Exits with 1 if a target is missed. */
-import { mkdtempDisposableSync, readdirSync, readFileSync } from "node:fs";
+import { mkdtempDisposableSync } from "node:fs";
 import { get } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { figure, progress } from "../cli/terminal.ts";
 import { bareWorkerd, buildWorker, loams, miniflare } from "./contenders.ts";
+import { pssBelow } from "./memory.ts";
 import { median, printResults, type Result } from "./results.ts";
 import { interleavedRates } from "./throughput.ts";
 
@@ -51,16 +52,6 @@ async function coldStart(): Promise<number[]> {
     oursMs.push(performance.now() - oursFrom);
   }
   return [median(bareMs), median(oursMs)];
-}
-
-/** Of a process's descendants, and not of itself. */
-function pssBelow(pid: number): number {
-  const children = readdirSync(`/proc/${pid}/task`).flatMap(
-    (thread) => readFileSync(`/proc/${pid}/task/${thread}/children`, "utf8").match(/\d+/g) ?? [],
-  );
-  const pssOf = (child: string): number =>
-    1024 * Number(/^Pss:\s+(\d+)/m.exec(readFileSync(`/proc/${child}/smaps_rollup`, "utf8"))?.[1]);
-  return children.reduce((sum, child) => sum + pssOf(child) + pssBelow(Number(child)), 0);
 }
 
 async function idleMegabytes(): Promise<number> {

@@ -25,8 +25,9 @@ const now = performance.now.bind(performance);
 const { stringify } = JSON;
 
 let lastSeenAt = 0;
+let key = "";
 
-let deliver = (notice: Notice): void => print(NOTICE_MARK + stringify(notice));
+let deliver = (notice: Notice): void => print(key + NOTICE_MARK + stringify(notice));
 
 export function notify(notice: Notice): void {
   deliver(notice);
@@ -37,9 +38,22 @@ export function divertNotices(to: (notice: Notice) => void): void {
   deliver = to;
 }
 
+/** For a function that shares its process. */
+export function signNotices(withKey: string): void {
+  key = withKey;
+}
+
+/** Tells the node what it needs to know only to tell one function of a process from another. */
+export function notifyIfShared(notice: Notice): void {
+  if (key !== "") notify(notice);
+}
+
 /** A call starts to run: what came before was waiting, or someone else's. */
 export function woken(): void {
   lastSeenAt = now();
+  // A call that never gives the thread back can't say afterwards that it had it.
+  const call = key === "" ? undefined : currentCall.getStore();
+  if (call) notify(["ran", call.id, 0]);
 }
 
 /** A call has been running, and may be about to wait. */

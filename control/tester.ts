@@ -155,7 +155,7 @@ function valueOfOutput(json: Buffer): unknown {
 }
 
 function atHome(fn: FunctionSnapshot): FunctionSnapshot {
-  const { burst: _, ...settings } = fn.environments.development;
+  const { burst: _, isolation: _packed, ...settings } = fn.environments.development;
   return { ...fn, environments: { ...fn.environments, development: { ...settings, runner: RUNNER } } };
 }
 

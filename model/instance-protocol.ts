@@ -2,7 +2,8 @@
  * What a node and the bootstrap in one of its instances say to each other.
  *
  * User code shares the bootstrap's isolate and could say any of it. So nothing here grants
- * anything: at worst an instance moves CPU between its own calls, or fails them.
+ * anything: at worst an instance moves CPU between its own calls, or fails them. Where functions
+ * share an instance, each has sockets of its own, and its notices count only for its own calls and log.
  */
 
 /** On a request to the instance: JSON, with `invocationId` for a call, or else `PROBE`. */
@@ -41,6 +42,26 @@ export const INSTANCE_PATHS = {
   config: "config",
 } as const;
 
+export interface MemberPaths extends Record<"code" | "door" | "services" | "listener", string> {
+  /** Stands to the member's code and doors as the working folder does to those of an instance's first. */
+  home: string;
+  /** Followed by a secret's name, which never starts with a digit. */
+  secretPrefix: string;
+}
+
+/** What is each member's own in an instance that has several. `place` counts from 0. */
+export function pathsAt(place: number): MemberPaths {
+  if (place === 0) return { ...INSTANCE_PATHS, home: ".", secretPrefix: SECRET_ENV_PREFIX };
+  return {
+    home: String(place),
+    code: `${place}/${INSTANCE_PATHS.code}`,
+    door: `${place}/${INSTANCE_PATHS.door}`,
+    services: `${place}/${INSTANCE_PATHS.services}`,
+    listener: `${INSTANCE_PATHS.listener}.${place}`,
+    secretPrefix: `${SECRET_ENV_PREFIX}${place}_`,
+  };
+}
+
 /** The bootstrap's files, which lie beside the artifact's. No file of an artifact starts with `_`. */
 export const BOOTSTRAP = {
   workerdEntry: "_workerd-entry.mjs",
@@ -78,13 +99,19 @@ export const BRIDGE_ORDER = {
   terminate: 1,
 } as const;
 
-/** How the line starts that an instance prints once it listens. The form is workerd's. */
+/** How the line starts that an instance prints for each socket that it listens on. The form is workerd's. */
 export const LISTENING = '{"event":"listen"';
 
 /** Starts a line on stdout whose rest is a `Notice` in JSON. */
 export const NOTICE_MARK = "\x1e";
 
+/** Members of one instance share its stdout, so each puts a key before the mark. This binding holds it, as bytes. */
+export const NOTICE_KEY_BINDING = "loams:noticeKey";
+export const NOTICE_KEY_LENGTH = 32;
+
 export type Notice =
+  /** Only from a member with a key. workerd loads them one by one, so the first not to say this is at fault. */
+  | [kind: "loaded", invocationId: null]
   /** The call has kept the thread for this long. With 0 it has just been woken. */
   | [kind: "ran", invocationId: string, ms: number]
   /** The call has `waitUntil` work, or has no more of it. */

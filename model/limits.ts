@@ -39,6 +39,8 @@ export const LIMITS = {
   idleConnectionMs: 65_000,
   streamsPerConnection: 250,
   heldBodiesBytes: 256 * MIB,
+  /** That share one process. */
+  packedFunctions: 64,
   startCpuMs: 3000,
   startWallMs: 20_000,
   logLineLength: 8 * KIB,

@@ -27,6 +27,7 @@ export interface UsageRecord {
 export interface FinishedSandbox {
   cgroupPath: string;
   org: string;
+  /** Empty if it held functions of several. */
   project: string;
   finishedAt: number;
   release(): void;

@@ -58,11 +58,8 @@ export class Sandbox {
     return this.#scope.memory !== undefined;
   }
 
-  /**
-   * Moves the sockets that the program listens on out of its reach, so that one can't later be
-   * swapped for a link to another, and takes away the program's only writable folder on the host.
-   */
-  async claimListeners(...paths: string[]): Promise<string[]> {
+  /** Moves sockets that the program listens on out of its reach, so that one can't later be swapped for a link to another. */
+  claimListeners(...paths: string[]): Promise<string[]> {
     const working = join(this.#folder, WORKING_FOLDER);
     const claim = async (path: string): Promise<string> => {
       const claimed = join(this.#folder, basename(path));
@@ -70,9 +67,12 @@ export class Sandbox {
       if (!(await lstat(claimed)).isSocket()) throw new Error("its listener is not a socket");
       return claimed;
     };
-    const claimed = await Promise.all(paths.map(claim));
-    await rmdir(join(working, dirname(INSTANCE_PATHS.listener)));
-    return claimed;
+    return Promise.all(paths.map(claim));
+  }
+
+  /** Once all its listeners are claimed, takes away the program's only writable folder on the host. */
+  seal(): Promise<void> {
+    return rmdir(join(this.#folder, WORKING_FOLDER, dirname(INSTANCE_PATHS.listener)));
   }
 
   kill(): void {

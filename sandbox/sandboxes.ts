@@ -53,6 +53,8 @@ export interface SandboxSpec {
   unwrittenEnv?: Record<string, string> | undefined;
   /** Appears, read-only, as `code` in the working folder. */
   codeFolder: string;
+  /** More that appear so, by their paths from the working folder. */
+  moreCode?: Record<string, string>;
   memoryBytes: number;
   /** For an app: its files, which appear read-only as `/app`, and what it sees of the host besides the system. */
   app?: { folder: string; hostPaths: readonly string[] } | undefined;
@@ -120,12 +122,14 @@ export class Sandboxes {
   async #furnish(folder: string, id: string, spec: SandboxSpec): Promise<string[]> {
     const working = join(folder, WORKING_FOLDER);
     const listenerFolder = dirname(INSTANCE_PATHS.listener);
-    const code = join(working, INSTANCE_PATHS.code);
+    const code = Object.entries({ [INSTANCE_PATHS.code]: spec.codeFolder, ...spec.moreCode });
+    const makeWayFor = async ([path, from]: [string, string]): Promise<void> => {
+      const to = join(working, path);
+      await mkdir(spec.isolation === "none" ? dirname(to) : to, { recursive: true });
+      if (spec.isolation === "none") await symlink(from, to);
+    };
     await mkdir(join(working, listenerFolder), { recursive: true });
-    await Promise.all([
-      spec.isolation === "none" ? symlink(spec.codeFolder, code) : mkdir(code),
-      spec.prepare(working),
-    ]);
+    await Promise.all([...code.map(makeWayFor), spec.prepare(working)]);
     const commandOf = (program: string): string[] =>
       spec.unwrittenEnv ? behindShell([program, ...spec.args]) : [program, ...spec.args];
     if (spec.isolation === "none") return commandOf(spec.program);
@@ -146,7 +150,7 @@ export class Sandboxes {
         ...(app ? [{ from: app.folder, to: `/${TREE_ROOT}` }] : []),
         { from: spec.program, to: program },
         { from: working, to: INSIDE },
-        { from: spec.codeFolder, to: join(INSIDE, INSTANCE_PATHS.code) },
+        ...code.map(([path, from]) => ({ from, to: join(INSIDE, path) })),
         { from: join(working, listenerFolder), to: join(INSIDE, listenerFolder), writable: true },
       ],
     };

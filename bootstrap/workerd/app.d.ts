@@ -5,5 +5,5 @@ declare module "loams:app" {
 }
 
 declare module "cloudflare:workers" {
-  export const env: { LOAMS: { fetch: typeof fetch } };
+  export const env: { LOAMS: { fetch: typeof fetch }; [name: string]: unknown };
 }

@@ -1,4 +1,5 @@
 import { env } from "cloudflare:workers";
+import { NOTICE_KEY_BINDING } from "../../model/instance-protocol.ts";
 import { captureConsole, log } from "../console.ts";
 import { keepAsFetched, watchEncodeBody } from "../encoding.ts";
 import { DOOR_ORIGIN } from "../env/ask.ts";
@@ -6,6 +7,7 @@ import { askWith } from "../env/ask-with.ts";
 import { addServices } from "../env/services.ts";
 import { type ExecutionContext, type FunctionModule, handlerOf, invoke, lendWaitUntil } from "../invoke.ts";
 import { watchFetch } from "../outbound.ts";
+import { notifyIfShared, signNotices } from "../progress.ts";
 import { watchTimers } from "../timers.ts";
 import { watchCaches } from "./caches.ts";
 import { watchStores } from "./stores.ts";
@@ -17,6 +19,12 @@ declare function addEventListener(
   type: string,
   listener: (event: { reason?: unknown; error?: unknown }) => void,
 ): void;
+
+const noticeKey = env[NOTICE_KEY_BINDING];
+if (noticeKey instanceof ArrayBuffer) {
+  signNotices(new TextDecoder().decode(noticeKey));
+  delete env[NOTICE_KEY_BINDING];
+}
 
 // The binding that leads to the door gives its place to the client.
 const door = env.LOAMS;
@@ -36,10 +44,14 @@ addEventListener("error", ({ error }) => log("error", "Uncaught", error));
 
 export function serve(app: FunctionModule): object {
   const handler = handlerOf(app);
+  notifyIfShared(["loaded", null]);
   return {
     fetch(request: IncomingRequest, env: unknown, context: ExecutionContext): unknown {
       const invocationId = request.cf?.invocationId;
-      if (invocationId !== undefined) return invoke(invocationId, handler, request, env, context);
+      if (invocationId !== undefined) {
+        notifyIfShared(["ran", invocationId, 0]);
+        return invoke(invocationId, handler, request, env, context);
+      }
       // What is neither a call nor a probe comes from the function itself, through `ctx.exports`.
       return request.cf?.isProbe ? new Response(null, { status: 204 }) : handler.fetch(request, env, context);
     },

@@ -17,7 +17,11 @@ export function processRunner(host: ResidentHost): Runner {
     protocols: [],
     refusalOf: async ({ unsupported }) => unsupported.node && `can't run this build: ${unsupported.node}`,
     isolation: "none",
-    launch: ({ kv, buckets, limits, ...revision }) => ({
+    launch: ([
+      {
+        revision: { kv, buckets, limits, ...revision },
+      },
+    ]) => ({
       program: process.execPath,
       args: [...heapFlags(limits.memory_mb), join(INSTANCE_PATHS.code, BOOTSTRAP.nodeMain)],
       config: JSON.stringify({ vars: varsOf(revision), kv, buckets, bundle: `./${BUNDLE.node}` }),

@@ -1,47 +1,50 @@
-/** Starts a sandbox for a revision and waits until it answers, or finds out why it does not. */
-import { mkdir, rm, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
-import { INSTANCE_PATHS, type Notice, SECRET_ENV_PREFIX } from "../../model/instance-protocol.ts";
+/** Starts a sandbox for one revision or several and waits until it answers, or finds out why it does not. */
+import { randomBytes } from "node:crypto";
+import { rm } from "node:fs/promises";
+import { NOTICE_KEY_LENGTH } from "../../model/instance-protocol.ts";
 import { MIB } from "../../model/limits.ts";
-import type { Revision } from "../../model/revision.ts";
 import type { Exit, Sandbox } from "../../sandbox/sandbox.ts";
-import type { Stacks } from "../logs/stacks.ts";
 import { RunnerError } from "../runner.ts";
-import type { Code, Engine, ResidentHost } from "./engine.ts";
+import type { Engine, Placed, ResidentHost, Several } from "./engine.ts";
+import { launch } from "./launch.ts";
 import type { Line } from "./line.ts";
+import { logFor, type Member } from "./member.ts";
 import { Output } from "./output.ts";
+import { memoryMbOf } from "./room.ts";
 import { locateSpin } from "./spin.ts";
 
 const LOOK_EVERY_MS = 50;
 /** A program that has dropped its connections is given this long to exit, and so to say why. */
 export const EXIT_GRACE_MS = 1000;
+/** workerd also prints a warning in this form, about a flag that it no longer needs. */
+const CONFIG_ERROR = /^service main: (?!The compatibility flag \S+ became the default)(.*)/m;
 
 export interface BootSpec {
   host: ResidentHost;
   engine: Engine;
-  revision: Revision;
-  code: Code;
-  stacks: Stacks;
-  /** If the revision declares any. */
-  secrets: Record<string, string> | undefined;
-  onNotice(notice: Notice): void;
+  members: Several<Member>;
   /** Kills the sandbox while it starts. */
   signal: AbortSignal;
 }
 
 export interface Booted {
   sandbox: Sandbox;
-  output: Output;
-  line: Line;
+  output: Output<Member>;
+  lines: ReadonlyMap<Member, Line>;
+  /** Resolves when the thread, which all members share, has been free to answer. */
+  probe(): Promise<void>;
+  memoryMb: number;
 }
 
-/** The code did not load. `cpuUsec` is what the attempt used. */
+/** The code did not load. `cpuUsec` is what the attempt used, and `revisionId` is whose code, if that is known. */
 export class LoadError extends RunnerError {
   readonly cpuUsec: number;
+  readonly revisionId: string | undefined;
 
-  constructor(message: string, cpuUsec: number) {
+  constructor(message: string, cpuUsec: number, revisionId: string | undefined) {
     super("Artifact", message, { started: false });
     this.cpuUsec = cpuUsec;
+    this.revisionId = revisionId;
   }
 
   static override [Symbol.hasInstance](value: unknown): boolean {
@@ -49,101 +52,111 @@ export class LoadError extends RunnerError {
   }
 }
 
-export function ranOutOfMemory(exit: Exit, output: Output): boolean {
-  return (
-    exit.outOfMemory || /JavaScript heap out of memory|Fatal JavaScript out of memory/.test(output.complaint)
-  );
+export function ranOutOfMemory(exit: Exit, { complaint }: Output<Member>): boolean {
+  return exit.outOfMemory || /JavaScript heap out of memory|Fatal JavaScript out of memory/.test(complaint);
 }
 
 export async function boot(spec: BootSpec): Promise<Booted> {
-  const { sandbox, configPath } = await startSandbox(spec);
-  const output = new Output(sandbox, spec.engine.forAuthor, spec.onNotice, (line) =>
-    spec.host.secrets.redact(spec.revision, line),
+  const { host, engine, signal } = spec;
+  const members = placed(spec.members);
+  const [first] = members;
+  const memoryMb = memoryMbOf(
+    members.map((it) => it.revision.limits.memory_mb),
+    host.memoryBytes,
   );
-  const startedAt = performance.now();
+  const { sandbox, configPath } = await launch({ host, engine, members, memoryMb });
+
+  // Each member has the whole of the limits for loading.
+  const loading = new Set<Member>(members);
+  let since: Mark = { at: performance.now(), cpuUsec: 0 };
+  const output = outputOf(sandbox, spec, members);
+  output.onNotice = (notice, member) => {
+    if (!member) return;
+    logFor(member, notice);
+    if (notice[0] === "loaded" && members.length > 1 && loading.delete(member))
+      since = { at: performance.now(), cpuUsec: sandbox.gauge.cpuUsec() };
+  };
   let passed: Passed;
   const timer = setInterval(() => {
-    passed ??= limitPassed(sandbox, spec, performance.now() - startedAt);
-    if (passed || spec.signal.aborted) sandbox.kill();
+    passed ??= limitPassed(sandbox, engine, memoryMb, since);
+    if (passed || signal.aborted) sandbox.kill();
   }, LOOK_EVERY_MS);
 
   const isMended = sandbox.exited.then(() => {
-    const change = spec.engine.learnFrom?.(output.complaint, spec.code);
-    if (change) output.onNotice(["log", null, "warn", change]);
+    const change = engine.learnFrom?.(output.complaint, first.code);
+    if (change) logFor(first, ["log", null, "warn", change]);
     return change !== undefined;
   });
   const answering = output.listening.then(async () => {
-    const line = await spec.engine.lineTo(sandbox, spec.code);
-    void sandbox.exited.then(() => line.close());
-    await Promise.all([line.probe(), rm(configPath)]);
-    return line;
+    const lineTo = async (member: Member & Placed): Promise<[Member, Line]> => {
+      const line = await engine.lineTo(sandbox, member);
+      void sandbox.exited.then(() => line.close());
+      return [member, line];
+    };
+    const lines = new Map(await Promise.all(members.map(lineTo)));
+    await sandbox.seal();
+    const probe = async (): Promise<void> => lines.get(first)?.probe();
+    await Promise.all([probe(), rm(configPath)]);
+    return { lines, probe };
   });
   // An instance whose listener fails is usually on its way out, and is left to say why.
   const failing = answering.catch(() => void setTimeout(() => sandbox.kill(), EXIT_GRACE_MS).unref());
-  const line = await Promise.race([failing, sandbox.exited.then(() => undefined)]);
+  const answered = await Promise.race([failing, sandbox.exited.then(() => undefined)]);
   clearInterval(timer);
-  if (line && !passed) return { sandbox, output, line };
+  if (answered && !passed) return { sandbox, output, memoryMb, ...answered };
 
   const exit = await sandbox.exited;
-  if ((await isMended) && !passed && !spec.signal.aborted) return boot(spec);
+  if ((await isMended) && !passed && !signal.aborted) return boot(spec);
   if (ranOutOfMemory(exit, output)) passed = "memory";
-  throw new LoadError(await explain(spec, passed, exit, output.complaint), sandbox.gauge.cpuUsec());
+  // Whoever fails among others is then started alone, and is told why there.
+  const why =
+    members.length > 1 ? `ended with ${exit.how}` : await explain(spec, passed, exit, output.complaint);
+  const [culprit] = loading;
+  throw new LoadError(why, sandbox.gauge.cpuUsec(), culprit?.revision.id);
 }
 
-async function startSandbox(spec: BootSpec): Promise<{ sandbox: Sandbox; configPath: string }> {
-  const { host, engine, revision, code } = spec;
-  const { config, doorToken, ...launch } = await engine.launch(revision, code);
-  let configPath = "";
-  let door: Promise<() => void> | undefined;
-  const closeDoor = (): void => void door?.then((close) => close()).catch(() => {});
-  const prepare = async (working: string): Promise<void> => {
-    const doorPath = join(working, INSTANCE_PATHS.door);
-    configPath = join(working, INSTANCE_PATHS.config);
-    door = mkdir(dirname(doorPath)).then(() => host.openDoor(revision, working, doorToken));
-    await Promise.all([door, writeFile(configPath, config)]);
-  };
-  try {
-    const { org, project, limits } = revision;
-    const sandbox = await host.sandboxes.start({
-      ...{ isolation: engine.isolation, org, env: {}, prepare },
-      ...launch,
-      unwrittenEnv:
-        spec.secrets &&
-        Object.fromEntries(
-          Object.entries(spec.secrets).map(([name, value]) => [SECRET_ENV_PREFIX + name, value]),
-        ),
-      codeFolder: code.folder,
-      memoryBytes: limits.memory_mb * MIB,
-    });
-    void sandbox.exited.then(() => {
-      closeDoor();
-      const { cgroupPath } = sandbox;
-      const release = (): void => void sandbox.release();
-      if (cgroupPath) host.finished({ cgroupPath, org, project, finishedAt: Date.now(), release });
-      else release();
-    });
-    return { sandbox, configPath };
-  } catch (error) {
-    closeDoor();
-    host.logger.error({ err: error, revision: revision.id }, "A sandbox could not be started");
-    throw new RunnerError("NotProvisioned", "The node could not start a sandbox", { started: false });
-  }
+function placed([first, ...others]: Several<Member>): Several<Member & Placed> {
+  const at = (member: Member, place: number): Member & Placed => ({
+    ...member,
+    place,
+    secretNames: Object.keys(member.secrets ?? {}),
+    noticeKey: others.length > 0 ? randomBytes(NOTICE_KEY_LENGTH / 2).toString("hex") : undefined,
+  });
+  return [at(first, 0), ...others.map((member, i) => at(member, i + 1))];
+}
+
+function outputOf(
+  sandbox: Sandbox,
+  { host, engine }: BootSpec,
+  members: Several<Member & Placed>,
+): Output<Member> {
+  const byKey = new Map(members.map((member) => [member.noticeKey, member]));
+  const projects = [...new Map(members.map(({ revision }) => [revision.project, revision])).values()];
+  return new Output<Member>(sandbox, {
+    listeners: members.length,
+    speakerOf: (key) => (members.length > 1 ? byKey.get(key) : members[0]),
+    forAuthor: engine.forAuthor,
+    redact: (line) => projects.reduce((text, placement) => host.secrets.redact(placement, text), line),
+  });
 }
 
 type Passed = "cpu" | "wall" | "memory" | undefined;
+type Mark = Record<"at" | "cpuUsec", number>;
 
 function limitPassed(
   { gauge, hasMemoryLimit }: Sandbox,
-  { revision, engine }: BootSpec,
-  elapsedMs: number,
+  { startLimits }: Engine,
+  memoryMb: number,
+  since: Mark,
 ): Passed {
-  if (gauge.cpuUsec() > engine.startLimits.cpuMs * 1000) return "cpu";
-  if (!hasMemoryLimit && gauge.memoryBytes() > revision.limits.memory_mb * MIB) return "memory";
-  return elapsedMs > engine.startLimits.wallMs ? "wall" : undefined;
+  if (gauge.cpuUsec() - since.cpuUsec > startLimits.cpuMs * 1000) return "cpu";
+  if (!hasMemoryLimit && gauge.memoryBytes() > memoryMb * MIB) return "memory";
+  return performance.now() - since.at > startLimits.wallMs ? "wall" : undefined;
 }
 
 async function explain(spec: BootSpec, passed: Passed, exit: Exit, complaint: string): Promise<string> {
-  const { engine, code, revision } = spec;
+  const { host, engine } = spec;
+  const [{ code, revision, stacks }] = spec.members;
   const { cpuMs, wallMs, goal } = engine.startLimits;
   const causes = {
     cpu: `still running after ${cpuMs} ms of CPU, the limit for ${goal}`,
@@ -155,10 +168,10 @@ async function explain(spec: BootSpec, passed: Passed, exit: Exit, complaint: st
   if (engine.lastWords) return cause + engine.lastWords(complaint, code);
 
   const at = async (stack: string, what: string): Promise<string> =>
-    [await spec.stacks.origin(stack), what].filter(Boolean).join(": ");
-  if (passed) return passed === "cpu" ? at(await locateSpin(spec), cause) : cause;
-  const thrown = /Uncaught (.*)/.exec(complaint)?.[1] ?? /^service main: (.*)/m.exec(complaint)?.[1];
+    [await stacks.origin(stack), what].filter(Boolean).join(": ");
+  if (passed) return passed === "cpu" ? at(await locateSpin({ host, engine, revision, code }), cause) : cause;
+  const thrown = /Uncaught (.*)/.exec(complaint)?.[1] ?? CONFIG_ERROR.exec(complaint)?.[1];
   if (thrown) return at(complaint, thrown.replaceAll(code.folder, "").slice(0, 1000));
-  if (!spec.signal.aborted) spec.host.logger.warn({ complaint, how: exit.how }, "An instance did not start");
+  if (!spec.signal.aborted) host.logger.warn({ complaint, how: exit.how }, "An instance did not start");
   return cause;
 }

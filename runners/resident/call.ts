@@ -14,7 +14,7 @@ import type { Line } from "./line.ts";
 
 /** What a call needs of the instance that runs it. */
 export interface Seat {
-  readonly line: Line;
+  lineFor(call: Call): Line;
   began(call: Call): void;
   heardFrom(call: Call): void;
   /** Brings its account up to date at once. */
@@ -24,7 +24,8 @@ export interface Seat {
   /** The instance settles the call a little later, unless it begins again. */
   ended(call: Call): void;
   close(call: Call): Usage;
-  retire(): void;
+  /** The call has work that only the end of the instance stops. */
+  outstayed(call: Call): void;
 }
 
 /**
@@ -33,6 +34,7 @@ export interface Seat {
  */
 export class Call implements Invocation, ExchangeEvents {
   readonly id: string;
+  readonly revisionId: string;
   readonly account = new Account();
   readonly settled: Promise<Settlement>;
   readonly #resolve: (settlement: Settlement) => void;
@@ -48,6 +50,7 @@ export class Call implements Invocation, ExchangeEvents {
   constructor(context: InvocationContext, request: InvocationRequest, sink: ResponseSink) {
     const { promise, resolve } = Promise.withResolvers<Settlement>();
     this.id = context.invocationId;
+    this.revisionId = context.revisionId;
     this.settled = promise;
     this.#resolve = resolve;
     this.#request = request;
@@ -68,7 +71,7 @@ export class Call implements Invocation, ExchangeEvents {
     this.#phase = "exchanging";
     this.#seat = seat;
     seat.began(this);
-    seat.line.send(this.#exchange, this.#request, this.id);
+    seat.lineFor(this).send(this.#exchange, this.#request, this.id);
   }
 
   resume(): void {
@@ -115,7 +118,7 @@ export class Call implements Invocation, ExchangeEvents {
   }
 
   failureIn(status: number, headers: HeaderLines): RunnerError | undefined {
-    return this.#seat?.line.failureIn?.(status, headers, this.id);
+    return this.#seat?.lineFor(this).failureIn?.(status, headers, this.id);
   }
 
   onOver(breakage: Error | undefined): void {
@@ -155,8 +158,7 @@ export class Call implements Invocation, ExchangeEvents {
     this.#hasWork = false;
     this.#exchange.cut(new RunnerError("DeadlineExceeded", message, { started: this.#exchange.isSent }));
     if (this.isWaiting) this.settle();
-    // Nothing but the end of the instance stops `waitUntil` work.
-    if (hadWork) this.#seat?.retire();
+    if (hadWork) this.#seat?.outstayed(this);
     this.#endIfDone();
   }
 

@@ -17,6 +17,19 @@ export interface Code {
   remove(): Promise<void>;
 }
 
+/** A revision as an engine is to start it. */
+export interface Placed {
+  revision: Revision;
+  code: Code;
+  /** Among the members of its instance, from 0. */
+  place: number;
+  secretNames: string[];
+  /** Only where there are several. */
+  noticeKey: string | undefined;
+}
+
+export type Several<T> = readonly [T, ...T[]];
+
 /** `config` becomes a file in the working folder, until the program has read it. */
 type Launch = Pick<SandboxSpec, "program" | "args" | "app"> & {
   env?: Record<string, string>;
@@ -33,12 +46,14 @@ export interface Engine {
   startLimits: { cpuMs: number; wallMs: number; goal: string };
   /** Whether the code of a revision that no route leads to is small enough to stay unpacked. */
   keepsRetiredCode: boolean;
+  /** Whether one instance can have several members. Otherwise it is launched with one. */
+  packs?: boolean;
   /** Why it can't run the artifact, as the rest of a sentence about the runner. */
   refusalOf?(index: ArtifactIndex): Promise<string | undefined>;
   unpack(revision: Revision, artifact: Artifact): Promise<Code>;
-  launch(revision: Revision, code: Code): Launch | Promise<Launch>;
+  launch(members: Several<Placed>): Launch | Promise<Launch>;
   /** For a sandbox that has said that it listens. */
-  lineTo(sandbox: Sandbox, code: Code): Promise<Line>;
+  lineTo(sandbox: Sandbox, member: Placed): Promise<Line>;
   /** For a program that has no bundle to find a failure in: what its author should see of its last output. */
   lastWords?(complaint: string, code: Code): string;
   /** Is given the last output of an instance that has ended. If the next will be started differently, it says how. */
@@ -61,9 +76,10 @@ export interface ResidentHost {
   durableIdleMs: number;
   /** For all its instances together. */
   memoryBytes: number;
-  /** Serves an instance's only ways out, on unix sockets beneath its working folder. Returns the way to stop. */
+  /** Serves a member's only ways out, on unix sockets beneath `working`. Returns the way to stop. */
   openDoor(revision: Revision, working: string, token?: string): Promise<() => void>;
   secrets: RunnerSecrets;
+  isSuspended(org: string): boolean;
   log(revision: Revision, entry: LogEntry): void;
   finished(sandbox: FinishedSandbox): void;
   logger: Logger;

@@ -1,6 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { BOOTSTRAP, INSTANCE_PATHS } from "../../model/instance-protocol.ts";
+import { BOOTSTRAP, pathsAt } from "../../model/instance-protocol.ts";
 import { LIMITS } from "../../model/limits.ts";
 import { codeFolder } from "./code.ts";
 import type { Engine, ResidentHost } from "./engine.ts";
@@ -19,8 +19,8 @@ export function forFetch({
         fill: (folder) =>
           Promise.all(artifact.files.entries().map(([name, bytes]) => writeFile(join(folder, name), bytes))),
       }),
-    async lineTo(sandbox) {
-      const [path = ""] = await sandbox.claimListeners(INSTANCE_PATHS.listener);
+    async lineTo(sandbox, { place }) {
+      const [path = ""] = await sandbox.claimListeners(pathsAt(place).listener);
       return lineToBootstrap(path);
     },
   };

@@ -10,6 +10,10 @@ const CHECK_EVERY_MS = 5000;
 /** A store that is slow delays a call by no more than this. */
 const MOST_WAIT_MS = 2000;
 
+export function bytesOf(values: Record<string, string>): number {
+  return Buffer.byteLength(Object.values(values).join(""));
+}
+
 /** The secrets that one instance was started with. Only calls and changes make it look whether they still hold. */
 export class HeldSecrets {
   readonly close: () => void;
@@ -33,7 +37,7 @@ export class HeldSecrets {
 
   async take(): Promise<Record<string, string>> {
     const values = await this.#secrets.snapshotOf(this.#revision);
-    if (Buffer.byteLength(Object.values(values).join("")) > LIMITS.functionSecretsBytes) {
+    if (bytesOf(values) > LIMITS.functionSecretsBytes) {
       const message = `Its secrets come to over ${LIMITS.functionSecretsBytes / MIB} MiB; declare fewer`;
       throw new LoamsError("VALIDATION_ERROR", message);
     }

@@ -1,40 +1,42 @@
 import type { Notice } from "../../model/instance-protocol.ts";
 import { MIB } from "../../model/limits.ts";
-import type { Limits } from "../../model/settings.ts";
 import type { Usage } from "../../model/usage.ts";
 import type { Exit, Sandbox } from "../../sandbox/sandbox.ts";
-import { RunnerError } from "../runner.ts";
 import { type Booted, EXIT_GRACE_MS, ranOutOfMemory } from "./boot.ts";
 import type { Call, Seat } from "./call.ts";
 import { Doubts } from "./doubts.ts";
+import { bystandersError, type Ending, isFault, ownError, type StopReason } from "./ending.ts";
 import { Ledger, type Unowned } from "./ledger.ts";
 import type { Line } from "./line.ts";
 import { Lingering } from "./lingering.ts";
+import { logFor, type Member } from "./member.ts";
 import type { Output } from "./output.ts";
 import { Watchdog } from "./watchdog.ts";
 
 /** How long an app that is no longer needed has after SIGTERM. */
 const TIDY_UP_MS = 3000;
+const STUCK =
+  "A call that was cancelled or timed out is keeping the instance busy, so new calls go to another";
 
-type StopReason = "cpu" | "memory" | "unneeded" | "stuck" | "displaced" | "shutdown";
-
-interface InstanceOptions {
-  limits: Limits;
-  unowned: Unowned;
-  onLog(notice: Notice): void;
-  /** A call has come to its end with the instance still alive. */
-  onServed(): void;
-  onStuck(): void;
+/** A member's part of the instance. */
+interface Berth {
+  member: Member;
+  line: Line;
+  limitMs: number;
+  running: Set<Call>;
 }
 
 /** One running sandbox and the calls in it: it counts their CPU and holds them to their limits. */
 export class Instance implements Seat {
-  readonly line: Line;
-  /** Resolves when it is gone and its calls have settled; with the fault, if it was not simply stopped. */
-  readonly gone: Promise<RunnerError | undefined>;
+  /** Resolves when it is gone and its calls have settled. */
+  readonly gone: Promise<void>;
   lastUsedAt = performance.now();
+  hasHadCalls = false;
   readonly #sandbox: Sandbox;
-  readonly #options: InstanceOptions;
+  /** By revision. */
+  readonly #berths = new Map<string, Berth>();
+  readonly #memoryMb: number;
+  readonly #watchEveryMs: number;
   readonly #ledger: Ledger;
   readonly #watchdog: Watchdog;
   readonly #doubts: Doubts;
@@ -43,17 +45,24 @@ export class Instance implements Seat {
   /** A stuck instance is like a draining one, but serves again if its thread comes free. */
   #state: "serving" | "stuck" | "draining" | "stopping" = "serving";
   #stopReason: StopReason | undefined;
+  /** The call of the latest notice. Notices come in the order in which calls had the thread. */
+  #lastHeard: Call | undefined;
   #watch: NodeJS.Timeout | undefined;
   #isReadDue = false;
 
-  constructor({ sandbox, output, line }: Booted, options: InstanceOptions) {
-    this.line = line;
+  constructor({ sandbox, output, lines, probe, memoryMb }: Booted, unowned: Unowned) {
+    for (const [member, line] of lines) {
+      const { id, limits } = member.revision;
+      this.#berths.set(id, { member, line, limitMs: limits.cpu_ms, running: new Set() });
+    }
+    const limitsMs = [...this.#berths.values()].map((berth) => berth.limitMs);
     this.#sandbox = sandbox;
-    this.#options = options;
-    this.#ledger = new Ledger(sandbox.gauge.cpuUsec, options.unowned);
-    this.#watchdog = new Watchdog(options.limits.cpu_ms, sandbox.gauge.cpuUsec());
+    this.#memoryMb = memoryMb;
+    this.#watchEveryMs = Math.round(Math.min(100, Math.max(5, Math.min(...limitsMs) / 8)));
+    this.#ledger = new Ledger(sandbox.gauge.cpuUsec, unowned);
+    this.#watchdog = new Watchdog(Math.max(...limitsMs), sandbox.gauge.cpuUsec());
     this.#doubts = new Doubts({
-      probe: () => line.probe(),
+      probe,
       onAnswer: () => {
         this.#watchdog.probeAnswered();
         if (this.#state === "stuck") this.#state = "serving";
@@ -64,8 +73,16 @@ export class Instance implements Seat {
         setTimeout(() => sandbox.kill(), EXIT_GRACE_MS).unref();
       },
     });
-    output.onNotice = (notice) => this.#hear(notice);
+    output.onNotice = (notice, member) => this.#hear(notice, member);
     this.gone = sandbox.exited.then((exit) => this.#bury(exit, output));
+  }
+
+  get memberCount(): number {
+    return this.#berths.size;
+  }
+
+  get isShared(): boolean {
+    return this.#berths.size > 1;
   }
 
   get isServing(): boolean {
@@ -89,13 +106,29 @@ export class Instance implements Seat {
     return this.#sandbox.gauge.memoryBytes();
   }
 
+  runningOf(revisionId: string): number {
+    return this.#berths.get(revisionId)?.running.size ?? 0;
+  }
+
+  /** Resolves when the calls that a member has now have settled. */
+  async leftBy(revisionId: string): Promise<void> {
+    const calls = this.#calls.values().filter((call) => call.revisionId === revisionId);
+    await Promise.all(calls.map((call) => call.settled));
+  }
+
+  lineFor(call: Call): Line {
+    return this.#berthOf(call).line;
+  }
+
   began(call: Call): void {
+    const { running, limitMs } = this.#berthOf(call);
+    running.add(call);
+    this.hasHadCalls = true;
     if (this.#calls.has(call.id)) this.#lingering.delete(call);
     this.#calls.set(call.id, call);
     this.#ledger.open(call.account);
-    this.#watchdog.callsChanged(this.#ledger.running, this.#ledger.cpuUsec);
-    const everyMs = Math.min(100, Math.max(5, this.#options.limits.cpu_ms / 8));
-    this.#watch ??= setInterval(() => this.check(), Math.round(everyMs));
+    this.#watchdog.callsChanged(this.#ledger.running, this.#ledger.cpuUsec, limitMs);
+    this.#watch ??= setInterval(() => this.check(), this.#watchEveryMs);
   }
 
   heardFrom(call: Call, claimUsec = 0): void {
@@ -124,12 +157,14 @@ export class Instance implements Seat {
   }
 
   ended(call: Call): void {
+    const berth = this.#berthOf(call);
+    berth.running.delete(call);
     this.#ledger.end(call.account);
     this.#lingering.add(call);
     const { running } = this.#ledger;
     this.#watchdog.callsChanged(running, running === 0 ? this.#sandbox.gauge.cpuUsec() : 0);
     this.lastUsedAt = performance.now();
-    if (this.#state !== "stopping") this.#options.onServed();
+    if (this.#state !== "stopping") berth.member.onServed();
   }
 
   close(call: Call): Usage {
@@ -137,6 +172,11 @@ export class Instance implements Seat {
     this.#calls.delete(call.id);
     if (this.#state === "draining" && this.#calls.size === 0) this.stop("unneeded");
     return usage;
+  }
+
+  outstayed(call: Call): void {
+    if (this.isShared) this.#berthOf(call).member.onNuisance();
+    this.retire();
   }
 
   /** Takes no more calls, and stops once those it has are over. */
@@ -152,9 +192,10 @@ export class Instance implements Seat {
     this.#stopReason ??= reason;
     this.#state = "stopping";
     this.#doubts.lift();
-    if (!isCalm || !this.line.askToExit) this.#sandbox.kill();
+    const [berth] = this.#berths.values();
+    if (!isCalm || !berth?.line.askToExit) this.#sandbox.kill();
     else if (!wasStopping) {
-      this.line.askToExit();
+      berth.line.askToExit();
       setTimeout(() => this.#sandbox.kill(), TIDY_UP_MS).unref();
     }
   }
@@ -162,14 +203,18 @@ export class Instance implements Seat {
   /** Enforces the limits. It runs by itself while there are calls; an idle instance is asked now and then. */
   check(): void {
     const { gauge, hasMemoryLimit } = this.#sandbox;
-    const verdict = this.#watchdog.look(gauge.cpuUsec());
+    const limitsMs = this.#busy().map((berth) => berth.limitMs);
+    const verdict = this.#watchdog.look(
+      gauge.cpuUsec(),
+      limitsMs.length > 0 ? Math.max(...limitsMs) : undefined,
+    );
     if (verdict === "stop") this.stop("cpu");
     if (verdict === "probe") this.#doubts.probe();
-    if (!hasMemoryLimit && gauge.memoryBytes() > this.#options.limits.memory_mb * MIB) this.stop("memory");
+    if (!hasMemoryLimit && gauge.memoryBytes() > this.#memoryMb * MIB) this.stop("memory");
     if (this.#state === "serving" && this.#doubts.isStuck) {
       this.#state = "stuck";
       this.#doubts.lift();
-      this.#options.onStuck();
+      this.#tellStuck();
     }
     const isWanted = (): boolean => this.#calls.values().some((call) => call.isLive);
     if (!this.isServing && !this.isStopping && this.running > 0 && !isWanted()) this.stop("stuck");
@@ -181,34 +226,85 @@ export class Instance implements Seat {
     this.#watch = undefined;
   }
 
-  #hear(notice: Notice): void {
+  #berthOf({ revisionId }: Call): Berth {
+    const berth = this.#berths.get(revisionId);
+    if (!berth) throw new Error(`The revision ${revisionId} is no member of this instance`);
+    return berth;
+  }
+
+  #busy(): Berth[] {
+    return [...this.#berths.values()].filter((berth) => berth.running.size > 0);
+  }
+
+  #tellStuck(): void {
+    const holder = this.#lastHeard && this.#berthOf(this.#lastHeard);
+    const [first] = this.#berths.values();
+    const member = (this.isShared ? holder : first)?.member;
+    member?.log.platform(STUCK, "warn");
+    if (this.isShared) member?.onNuisance();
+  }
+
+  #hear(notice: Notice, speaker: Member | undefined): void {
+    const member = speaker ?? this.#onlyCaller();
+    if (!member) return;
+    logFor(member, notice);
     const call = notice[1] === null ? undefined : this.#calls.get(notice[1]);
-    if (notice[0] === "log") this.#options.onLog(notice);
-    if (!call) return;
+    if (call?.revisionId !== member.revision.id) return;
+    this.#lastHeard = call;
     if (notice[0] === "hold") call.hold();
     this.heardFrom(call, notice[0] === "ran" ? notice[2] * 1000 : 0);
     if (notice[0] === "release") call.release();
   }
 
-  #bury(exit: Exit, output: Output): RunnerError | undefined {
+  /** A line with no key goes to a log only if it can be no other member's. */
+  #onlyCaller(): Member | undefined {
+    const [call = this.#lastHeard, ...others] = this.#calls.values();
+    const isOnly = call && others.every((other) => other.revisionId === call.revisionId);
+    return isOnly ? this.#berthOf(call).member : undefined;
+  }
+
+  #bury(exit: Exit, output: Output<Member>): void {
     this.#state = "stopping";
     this.#doubts.lift();
     this.#unwatch();
-    this.#ledger.read();
+    const { isShared } = this;
     const reason = this.#stopReason ?? (ranOutOfMemory(exit, output) ? "memory" : undefined);
-    const error = errorOf(reason, exit, this.#options.limits);
-    for (const call of [...this.#calls.values()]) call.abort(error);
-    return error.kind === "Artifact" ? error : undefined;
+    const ending: Ending = { reason, exit, isShared, memoryMb: this.#memoryMb };
+    // Calls that came while the thread was kept count as active too, but never ran.
+    if (isShared && this.#lastHeard) this.#ledger.touch(this.#lastHeard.account, Number.MAX_SAFE_INTEGER);
+    this.#ledger.read();
+
+    const culprits = isFault(ending) ? this.#culprits(reason) : [];
+    const wasIdle = this.running === 0;
+    for (const berth of this.#berths.values()) {
+      const { member, running } = berth;
+      const isCulprit = culprits.includes(berth);
+      const isBystander = isFault(ending) && !isCulprit;
+      const error = isBystander
+        ? bystandersError(ending, culprits.length > 0)
+        : ownError(ending, member.revision.limits);
+      const isHit = isBystander && running.size > 0;
+      if (isCulprit) member.onFault(error.message);
+      if (isHit || (isBystander && wasIdle))
+        member.log.platform([error.message, ...culprits.map(nameOf)].join(": "));
+      if (isShared && (isCulprit || (isHit && culprits.length === 0))) member.onNuisance();
+      for (const call of [...this.#calls.values()])
+        if (call.revisionId === member.revision.id) call.abort(error);
+    }
+  }
+
+  /** The members that are known to have ended the instance. Memory is not counted by isolate. */
+  #culprits(reason: StopReason | undefined): Berth[] {
+    if (!this.isShared) return [...this.#berths.values()];
+    const busy = this.#busy();
+    if (busy.length === 1) return busy;
+    if (reason !== "cpu") return [];
+    return busy.filter(({ running, limitMs }) =>
+      running.values().some((it) => it.account.cpuUsec >= limitMs * 1000),
+    );
   }
 }
 
-function errorOf(reason: StopReason | undefined, exit: Exit, limits: Limits): RunnerError {
-  const fault = (message: string, limit?: "cpu" | "memory"): RunnerError =>
-    new RunnerError("Artifact", message, { started: true, limit });
-  if (reason === "cpu") return fault(`The function passed its CPU limit of ${limits.cpu_ms} ms`, "cpu");
-  if (reason === "memory")
-    return fault(`The function passed its memory limit of ${limits.memory_mb} MB`, "memory");
-  if (reason === undefined) return fault(`The function's instance ended with ${exit.how}`);
-  const why = reason === "displaced" ? ", because its org held more than its share of a full node" : "";
-  return new RunnerError("NotProvisioned", `The function's instance was stopped${why}`, { started: true });
+function nameOf({ member: { revision } }: Berth): string {
+  return `${revision.project}/${revision.function}`;
 }

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { LoamsError } from "../../model/errors.ts";
-import type { Notice } from "../../model/instance-protocol.ts";
 import type { Revision } from "../../model/revision.ts";
 import { FunctionLog } from "../logs/function-log.ts";
 import type { SourceMaps } from "../logs/source-maps.ts";
@@ -12,6 +11,7 @@ import type { Code, Engine, ResidentHost } from "./engine.ts";
 import { HeldSecrets } from "./held-secrets.ts";
 import { Instance } from "./instance.ts";
 import type { Unowned } from "./ledger.ts";
+import type { Arrival, Pack, Packable } from "./pack.ts";
 
 const FAULTS_BEFORE_BACKOFF = 4;
 const FIRST_BACKOFF_MS = 250;
@@ -19,8 +19,8 @@ const LONGEST_BACKOFF_MS = 30_000;
 /** A call waits out a pause as short as this, and is refused during a longer one. */
 const LONGEST_WAIT_MS = 1000;
 const MOST_INSTANCES = 5;
-const STUCK =
-  "A call that was cancelled or timed out is keeping the instance busy, so new calls go to another";
+/** How long a packed function runs alone after it has harmed its pack, or could not join it. */
+const APART_MS = 300_000;
 
 interface ResidenceOptions {
   host: ResidentHost;
@@ -32,16 +32,18 @@ interface ResidenceOptions {
   /** Asks the node for room for one more instance. */
   makeRoom(): boolean;
   sourceMaps: SourceMaps;
+  /** If it shares a process with others when it can. */
+  pack: Pack | undefined;
 }
 
 /** One revision on this node: the instance that takes its calls, started on demand, and those still draining. */
-export class Residence {
+export class Residence implements Packable {
   readonly instances = new Set<Instance>();
   starts = 0;
   readonly #options: ResidenceOptions;
   readonly #stacks: Stacks;
   readonly #log: FunctionLog;
-  readonly #unowned: Unowned = { compileUsec: 0, overheadUsec: 0 };
+  readonly #unowned: Unowned;
   readonly #waiting = new Map<Call, Promise<void>>();
   readonly #held = new WeakMap<Instance, HeldSecrets>();
   readonly #shutdown = new AbortController();
@@ -49,17 +51,25 @@ export class Residence {
   #starting: Promise<Instance> | undefined;
   #told: LoamsError | undefined;
   #isRouted = true;
+  /** Whether it has loaded by itself since a route last came to lead to it. */
+  #isProven = false;
+  #apartUntil = 0;
   #faults = 0;
   #faultedAt = 0;
 
   constructor(options: ResidenceOptions) {
     this.#options = options;
+    this.#unowned = options.pack?.unowned ?? { compileUsec: 0, overheadUsec: 0 };
     this.#stacks = new Stacks(options.code.folder, options.sourceMaps);
     this.#log = new FunctionLog(this.#stacks, (entry) => options.host.log(options.revision, entry));
   }
 
-  get org(): string {
-    return this.#options.revision.org;
+  get revision(): Revision {
+    return this.#options.revision;
+  }
+
+  get pack(): Pack | undefined {
+    return this.#options.pack;
   }
 
   get isDurable(): boolean {
@@ -70,8 +80,17 @@ export class Residence {
     return this.#options.code;
   }
 
+  /** Whether an instance of its own is starting. */
   get isStarting(): boolean {
     return this.#starting !== undefined;
+  }
+
+  get isRouted(): boolean {
+    return this.#isRouted;
+  }
+
+  get isPackable(): boolean {
+    return this.#isProven && performance.now() >= this.#apartUntil;
   }
 
   /** Shows that the code loads, and leaves an instance ready. */
@@ -79,12 +98,16 @@ export class Residence {
     this.#isRouted = true;
     this.#faults = 0;
     (await this.#instance()).lastUsedAt = performance.now();
+    if (this.#isProven || !this.#isRouted) return;
+    this.#isProven = true;
+    this.pack?.welcome();
   }
 
   take(call: Call): void {
     const current = this.#current?.isServing ? this.#current : undefined;
-    const { capacity } = this.#options;
-    if (this.#waiting.size + (current?.running ?? 0) >= capacity) {
+    const { capacity, pack } = this.#options;
+    if (pack) call.account.isEstimated = true;
+    if (this.#waiting.size + (current?.runningOf(call.revisionId) ?? 0) >= capacity) {
       const message = `The function's instance has room for ${capacity} calls at once; memory_mb sets this`;
       call.abort(new RunnerError("Throttled", message, { started: false }));
     } else if (current && !current.pending && !this.#held.get(current)?.beforeCall()) {
@@ -96,14 +119,42 @@ export class Residence {
 
   retire(): void {
     this.#isRouted = false;
-    if (this.#waiting.size === 0) for (const instance of this.instances) instance.retire();
+    this.#isProven = false;
+    if (this.#waiting.size === 0) for (const instance of this.#ownInstances()) instance.retire();
   }
 
-  /** Resolves when the calls it has are over and nothing of it runs. */
+  keepApart(): void {
+    this.#apartUntil = performance.now() + APART_MS;
+  }
+
+  /** Reads what it needs to be a member of one more instance. */
+  async arrive(): Promise<Arrival> {
+    const { host, revision, code } = this.#options;
+    const hasSecrets = revision.secrets?.length || revision.worker?.all_secrets;
+    const held = hasSecrets ? new HeldSecrets(host.secrets, revision) : undefined;
+    const secrets = await held?.take().catch((error) => {
+      held.close();
+      throw error;
+    });
+    return {
+      ...{ revision, code, secrets, stacks: this.#stacks, log: this.#log },
+      onServed: () => {
+        this.#faults = 0;
+      },
+      onFault: (message) => this.#fault(message),
+      onNuisance: () => this.keepApart(),
+      moveInto: (instance) => this.#moveInto(instance, held),
+      turnBack: () => held?.close(),
+    };
+  }
+
+  /** Resolves when the calls it has are over and no instance of its own runs. */
   async drain(): Promise<void> {
     await Promise.allSettled([...this.#waiting.values(), this.#starting]);
     this.retire();
-    await Promise.all(this.instances.values().map((instance) => instance.gone));
+    const { id } = this.revision;
+    await Promise.all(this.instances.values().map((it) => (it.isShared ? it.leftBy(id) : it.gone)));
+    await this.pack?.remove(this);
     await this.#log.written;
   }
 
@@ -132,81 +183,65 @@ export class Residence {
   }
 
   async #instance(): Promise<Instance> {
-    if (!this.#current?.isServing) this.#current = this.instances.values().find((it) => it.isServing);
-    if (this.#current) return this.#current;
-    this.#starting ??= this.#startWithSecrets().finally(() => {
+    if (!this.#serving() && !this.#starting && this.pack && this.isPackable) await this.pack.gather();
+    const serving = this.#serving();
+    if (serving) return serving;
+    this.#starting ??= this.#startAlone().finally(() => {
       this.#starting = undefined;
     });
     return this.#starting;
   }
 
-  async #startWithSecrets(): Promise<Instance> {
-    const { host, revision } = this.#options;
-    await this.#backOff();
-    if (!revision.secrets?.length) return this.#start(undefined);
-    const held = new HeldSecrets(host.secrets, revision);
-    try {
-      const instance = await this.#start(await held.take());
-      this.#held.set(instance, held);
-      void instance.gone.then(held.close);
-      // With no room for another, an old value is better than no answer. A later call asks again.
-      held.started(() => this.instances.size < MOST_INSTANCES && instance.retire());
-      return instance;
-    } catch (error) {
-      held.close();
-      throw error;
-    }
+  #serving(): Instance | undefined {
+    if (!this.#current?.isServing) this.#current = this.instances.values().find((it) => it.isServing);
+    return this.#current;
   }
 
-  async #start(secrets: Record<string, string> | undefined): Promise<Instance> {
-    const { signal } = this.#shutdown;
-    const isCrowded = this.instances.size >= MOST_INSTANCES;
-    if (signal.aborted || isCrowded || !this.#options.makeRoom()) {
-      const message = isCrowded
-        ? `The function has ${MOST_INSTANCES} instances that are all stuck or draining`
-        : "The node has no room for another instance of the function";
-      throw new RunnerError("NotProvisioned", message, { started: false, retryAfterSeconds: 1 });
-    }
+  /** Its pack answers for those that it shares. */
+  #ownInstances(): Instance[] {
+    return [...this.instances].filter((instance) => !instance.isShared);
+  }
 
-    const onLog = (notice: Notice): void => {
-      if (notice[0] !== "log") return;
-      const [, invocationId, level, message] = notice;
-      this.#log.console({ level, message, invocationId: invocationId ?? undefined });
-    };
-    this.starts += 1;
-    const booted = await boot({
-      ...this.#options,
-      stacks: this.#stacks,
-      secrets,
-      onNotice: onLog,
-      signal,
-    }).catch((error) => {
+  async #startAlone(): Promise<Instance> {
+    const { host, engine } = this.#options;
+    const { signal } = this.#shutdown;
+    await this.#backOff();
+    const arrival = await this.arrive();
+    try {
+      const isCrowded = this.#ownInstances().length >= MOST_INSTANCES;
+      if (signal.aborted || isCrowded || !this.#options.makeRoom()) {
+        const message = isCrowded
+          ? `The function has ${MOST_INSTANCES} instances that are all stuck or draining`
+          : "The node has no room for another instance of the function";
+        throw new RunnerError("NotProvisioned", message, { started: false, retryAfterSeconds: 1 });
+      }
+      this.starts += 1;
+      const instance = new Instance(await boot({ host, engine, members: [arrival], signal }), this.#unowned);
+      arrival.moveInto(instance);
+      return instance;
+    } catch (error) {
+      arrival.turnBack();
       if (error instanceof LoadError) {
         this.#unowned.compileUsec += error.cpuUsec;
         this.#fault(`The function did not load: ${error.message}`);
       }
       throw error;
-    });
+    }
+  }
 
-    const onServed = (): void => {
-      this.#faults = 0;
-    };
-    const instance = new Instance(booted, {
-      limits: this.#options.revision.limits,
-      unowned: this.#unowned,
-      onLog,
-      onServed,
-      onStuck: () => this.#log.platform(STUCK, "warn"),
-    });
+  #moveInto(instance: Instance, held: HeldSecrets | undefined): void {
+    if (instance.isShared) this.starts += 1;
     this.instances.add(instance);
     this.#current = instance;
-    void instance.gone.then((fault) => {
+    if (held) this.#held.set(instance, held);
+    // With no room for another, an old value is better than no answer. A later call asks again.
+    held?.started(() => this.#ownInstances().length < MOST_INSTANCES && instance.retire());
+    void instance.gone.then(() => {
+      held?.close();
       this.instances.delete(instance);
       if (this.#current === instance) this.#current = undefined;
-      if (fault) this.#fault(fault.message);
     });
-    if (signal.aborted) instance.stop("shutdown");
-    return instance;
+    if (this.#shutdown.signal.aborted) instance.stop("shutdown");
   }
 
   /** A secret that can't be read is no fault of the code, so there is no pause once it is set. */

@@ -1,5 +1,5 @@
 import type { Artifact } from "../../model/artifact.ts";
-import type { Revision } from "../../model/revision.ts";
+import { functionKey, type Revision } from "../../model/revision.ts";
 import { Contract } from "../../model/settings.ts";
 import { descriptorLimit } from "../../sandbox/machine.ts";
 import { SourceMaps } from "../logs/source-maps.ts";
@@ -14,17 +14,28 @@ import {
   RunnerError,
 } from "../runner.ts";
 import { Call } from "./call.ts";
-import type { Engine, ResidentHost } from "./engine.ts";
+import type { Engine, ResidentHost, Several } from "./engine.ts";
+import type { Instance } from "./instance.ts";
+import { Pack } from "./pack.ts";
 import { Residence } from "./residence.ts";
-import { callCapacity, displaced, evictions, NEW_INSTANCE_BYTES } from "./room.ts";
+import {
+  callCapacity,
+  displaced,
+  evictions,
+  NEW_INSTANCE_BYTES,
+  NEW_MEMBER_BYTES,
+  packCapacity,
+} from "./room.ts";
 
 const SWEEP_EVERY_MS = 1000;
 /** Each instance holds about five of the server's descriptors, and most are kept for calls. */
 const DESCRIPTORS_PER_INSTANCE = 40;
+/** A packed function holds two of its own, for its doors. */
+const MEMBERS_PER_INSTANCE = 4;
 
 type Engines = Partial<Record<Contract, Engine>> & { fetch: Engine };
 
-/** A runner whose instances are processes on this node, one for each revision in use. */
+/** A runner whose instances are processes on this node, one for each revision in use or for a pack of them. */
 export class ResidentRunner implements Runner {
   readonly kind: string;
   readonly capabilities: Capabilities;
@@ -87,19 +98,24 @@ export class ResidentRunner implements Runner {
   }
 
   async health(): Promise<Health> {
+    const all = [...this.#occupants().keys()];
+    // Memory is not counted by isolate. With equal shares it adds up.
+    const shares = new Map(all.map((it) => [it, Math.round(it.memoryBytes / it.memberCount)]));
     const residents = [...this.#deployed].map(([revisionId, { instances, starts }]) => ({
       revisionId,
       instances: instances.size,
-      bytes: instances.values().reduce((sum, instance) => sum + instance.memoryBytes, 0),
+      bytes: instances.values().reduce((sum, instance) => sum + (shares.get(instance) ?? 0), 0),
       starts,
     }));
-    return { healthy: !this.#isClosed, detail: this.#detail, residents };
+    const sizes = all.filter((it) => it.isShared).map((it) => it.memberCount);
+    const packs = sizes.length > 0 ? `; packed: ${sizes.join(" + ")} functions` : "";
+    return { healthy: !this.#isClosed, detail: this.#detail + packs, residents };
   }
 
   async close(): Promise<void> {
     this.#isClosed = true;
     clearInterval(this.#sweeper);
-    for (const residence of this.#residences) residence.shutDown();
+    for (const running of [...this.#packs(), ...this.#residences]) running.shutDown();
     await Promise.allSettled(this.#deploying.values());
     this.#deployed.clear();
     await Promise.all(this.#residences.values().map((residence) => this.#moveOut(residence)));
@@ -113,16 +129,16 @@ export class ResidentRunner implements Runner {
       : `can't run the contract "${revision.contract}"`;
     if (!engine || refusal)
       throw new RunnerError("Unsupported", `the ${this.kind} runner ${refusal}`, { started: false });
+    const code = await engine.unpack(revision, artifact);
     const residence = new Residence({
-      host: this.#host,
-      engine,
-      revision,
-      code: await engine.unpack(revision, artifact),
+      ...{ host: this.#host, engine, revision, code },
+      pack: this.#packFor(revision, engine),
       capacity: callCapacity(revision.limits.memory_mb, this.#descriptors),
       makeRoom: () => !this.#isClosed && this.#evict(revision.org),
       sourceMaps: this.#sourceMaps,
     });
     this.#residences.add(residence);
+    residence.pack?.residences.add(residence);
     try {
       await residence.warm();
       this.#deployed.set(revision.id, residence);
@@ -138,30 +154,59 @@ export class ResidentRunner implements Runner {
     this.#residences.delete(residence);
   }
 
+  /** Durable Objects are never packed: their process must not be replaced for another function's sake. */
+  #packFor(revision: Revision, engine: Engine): Pack | undefined {
+    if (revision.isolation !== "tenant" || !engine.packs || revision.worker?.objects) return undefined;
+    const host = this.#host;
+    const capacity = packCapacity(host.memoryBytes);
+    const kin = [...this.#packs()].filter((pack) => pack.isFor(revision));
+    const makeRoom = (): boolean => !this.#isClosed && this.#evict();
+    // A revision takes the place of its function's last, so a deploy does not split a pack that is nearly full.
+    return (
+      kin.find((pack) => pack.functions.has(functionKey(revision))) ??
+      kin.find((pack) => pack.functions.size < capacity) ??
+      new Pack({ host, engine, capacity, makeRoom })
+    );
+  }
+
+  #packs(): Set<Pack> {
+    return new Set([...this.#residences].flatMap((residence) => residence.pack ?? []));
+  }
+
+  #occupants(): Map<Instance, Several<Residence>> {
+    const occupants = new Map<Instance, Several<Residence>>();
+    for (const residence of this.#residences) {
+      for (const instance of residence.instances)
+        occupants.set(instance, [residence, ...(occupants.get(instance) ?? [])]);
+    }
+    return occupants;
+  }
+
   #sweep(): void {
-    for (const { instances } of this.#residences) for (const instance of instances) instance.check();
+    for (const instance of this.#occupants().keys()) instance.check();
     this.#evict();
+    for (const pack of this.#packs()) pack.tend(performance.now());
   }
 
   /** Returns whether there is room for the instances that are starting, of which the latest is `asker`'s. */
   #evict(asker?: string): boolean {
     const now = performance.now();
     const { idleMs, durableIdleMs } = this.#host;
-    const residences = [...this.#residences];
-    const starting = residences.filter((residence) => residence.isStarting).length;
-    const tenancies = residences.flatMap(({ org, isDurable, instances }) =>
-      [...instances]
-        .filter((instance) => !instance.isStopping)
-        .map((instance) => ({
-          org,
-          instance,
-          bytes: instance.memoryBytes,
-          mostIdleMs: isDurable ? Math.min(idleMs, durableIdleMs) : idleMs,
-          idleForMs: instance.running === 0 ? now - instance.lastUsedAt : undefined,
-        })),
-    );
+    const tenancies = [...this.#occupants()]
+      .filter(([instance]) => !instance.isStopping)
+      .map(([instance, residences]) => ({
+        org: residences[0].revision.org,
+        instance,
+        bytes: instance.memoryBytes,
+        weight: Math.ceil(instance.memberCount / MEMBERS_PER_INSTANCE),
+        mostIdleMs: residences.every((it) => it.isDurable) ? Math.min(idleMs, durableIdleMs) : idleMs,
+        idleForMs: instance.running === 0 ? now - instance.lastUsedAt : undefined,
+      }));
+    const packing = [...this.#packs()].map((pack) => pack.starting).filter((members) => members > 0);
+    const starting = [...this.#residences].filter((it) => it.isStarting).length + packing.length;
+    const joining = packing.reduce((sum, members) => sum + members - 1, 0);
     const room = {
-      bytes: Math.max(1, this.#host.memoryBytes - starting * NEW_INSTANCE_BYTES),
+      bytes: Math.max(1, this.#host.memoryBytes - starting * NEW_INSTANCE_BYTES - joining * NEW_MEMBER_BYTES),
       instances: this.#descriptors / DESCRIPTORS_PER_INSTANCE - starting,
     };
     const { evicted, fits } = evictions(tenancies, room);

@@ -3,11 +3,11 @@
  * ledger's estimates, so a long quiet stream beside busy calls is never blamed for them.
  */
 export class Watchdog {
-  readonly #limitUsec: number;
+  readonly #limitMs: number;
   #calls = 0;
   /** A period lasts while the instance is idle, or while it is not. */
   #periodFromUsec: number;
-  #callsInPeriod = 0;
+  #budgetUsec = 0;
   /** These are set at the first look after the event, which errs on the function's side. */
   #aloneFromUsec: number | undefined;
   #silentFromUsec: number | undefined;
@@ -15,19 +15,19 @@ export class Watchdog {
   #lastAuthor: unknown;
 
   constructor(limitMs: number, cpuUsec: number) {
-    this.#limitUsec = limitMs * 1000;
+    this.#limitMs = limitMs;
     this.#periodFromUsec = cpuUsec;
   }
 
-  /** `cpuUsec` need be fresh only when the instance goes from idle to busy, or back. */
-  callsChanged(calls: number, cpuUsec: number): void {
+  /** `cpuUsec` need be fresh only when the instance goes from idle to busy, or back. `limitMs` is a new call's. */
+  callsChanged(calls: number, cpuUsec: number, limitMs = this.#limitMs): void {
     const wasIdle = this.#calls === 0;
     if (wasIdle || calls === 0) {
       this.#periodFromUsec = cpuUsec;
-      this.#callsInPeriod = 0;
+      this.#budgetUsec = 0;
       this.#silentFromUsec = undefined;
     }
-    if (calls > this.#calls) this.#callsInPeriod += 1;
+    if (calls > this.#calls) this.#budgetUsec += limitMs * 1000;
     this.#aloneFromUsec = wasIdle ? cpuUsec : undefined;
     this.#calls = calls;
   }
@@ -42,22 +42,23 @@ export class Watchdog {
     this.#silentFromUsec = undefined;
   }
 
-  /** "probe" asks for a liveness probe. */
-  look(cpuUsec: number): "fine" | "probe" | "stop" {
-    if (cpuUsec - this.#periodFromUsec > Math.max(1, this.#callsInPeriod) * this.#limitUsec) return "stop";
+  /** "probe" asks for a liveness probe. `limitMs` is the largest of those whose calls may have the thread. */
+  look(cpuUsec: number, limitMs = this.#limitMs): "fine" | "probe" | "stop" {
+    const limitUsec = limitMs * 1000;
+    if (cpuUsec - this.#periodFromUsec > Math.max(limitUsec, this.#budgetUsec)) return "stop";
     if (this.#calls === 0) return "fine";
     if (this.#calls === 1) {
       this.#aloneFromUsec ??= cpuUsec;
-      return cpuUsec - this.#aloneFromUsec > this.#limitUsec ? "stop" : "fine";
+      return cpuUsec - this.#aloneFromUsec > limitUsec ? "stop" : "fine";
     }
     this.#silentFromUsec ??= cpuUsec;
     // The probe goes out after a quarter of the limit, and has the whole limit to be answered in.
     const silentUsec = cpuUsec - this.#silentFromUsec;
-    if (silentUsec <= this.#limitUsec / 4) {
+    if (silentUsec <= limitUsec / 4) {
       this.#probeFromUsec = undefined;
       return "fine";
     }
     this.#probeFromUsec ??= cpuUsec;
-    return cpuUsec - this.#probeFromUsec > this.#limitUsec ? "stop" : "probe";
+    return cpuUsec - this.#probeFromUsec > limitUsec ? "stop" : "probe";
   }
 }

@@ -18,17 +18,18 @@ export function workerdPath(): string {
   return workerd.default;
 }
 
-/** The default runner: each revision is a workerd process, or an app, in a sandbox on this node. */
+/** The default runner: each revision is a workerd process, an isolate in one, or an app, in a sandbox on this node. */
 export function supervisor(host: ResidentHost, isolation: Isolation): Runner {
   const program = workerdPath();
   const engine: Engine = {
     ...forFetch(host),
     protocols: ["websocket"],
     isolation,
-    launch: (revision, code) => ({
+    packs: true,
+    launch: (members) => ({
       program,
       args: ["serve", "--control-fd=1", INSTANCE_PATHS.config],
-      config: workerdConfig(revision, code),
+      config: workerdConfig(members),
     }),
     forAuthor: (line) => (NOISE.test(line) ? "" : line.replace(BEFORE_UNCAUGHT, "Uncaught ")),
   };

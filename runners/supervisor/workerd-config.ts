@@ -1,77 +1,105 @@
 import { BUNDLE } from "../../model/artifact.ts";
-import type { Grants } from "../../model/grants.ts";
 import {
   BOOTSTRAP,
   CALL_HEADER,
-  INSTANCE_PATHS,
+  NOTICE_KEY_BINDING,
+  pathsAt,
   SCHEME_HEADER,
-  SECRET_ENV_PREFIX,
 } from "../../model/instance-protocol.ts";
-import type { Revision } from "../../model/revision.ts";
 import { STORE_HEADER, STORE_PATHS } from "../../model/stores.ts";
 import { varsOf, WORKER_PATHS } from "../../model/workers/protocol.ts";
-import type { Code } from "../resident/engine.ts";
+import type { Placed } from "../resident/engine.ts";
 import { heapFlags } from "../resident/room.ts";
 
-/** workerd's configuration for one revision, in Cap'n Proto's text form. */
-export function workerdConfig(
-  revision: Pick<Revision, "vars" | "limits" | "worker" | "version" | keyof Grants>,
-  code: Pick<Code, "index" | "fileNames">,
-): string {
-  const { limits, secrets = [], kv = [], buckets = [] } = revision;
-  const { compatibilityDate, worker } = code.index;
-  const module = (kind: string, name: string, file = name): string =>
-    `(name = ${text(name)}, ${kind} = embed ${text(`${INSTANCE_PATHS.code}/${file}`)})`;
-  const modules = [
-    ...[BOOTSTRAP.workerdEntry, BOOTSTRAP.workerdRuntime, BUNDLE.workerd].map((name) =>
-      module("esModule", name),
-    ),
-    ...code.fileNames.filter((name) => name.endsWith(".wasm")).map((name) => module("wasm", name)),
-    ...(worker?.modules ?? []).map(({ kind, name, file }) => module(kind, name, file)),
-  ];
-  const bindings = Object.entries(varsOf(revision)).map(
-    ([name, value]) => `(name = ${text(name)}, text = ${text(value)})`,
-  );
-  for (const name of secrets)
-    bindings.push(`(name = ${text(name)}, fromEnvironment = ${text(SECRET_ENV_PREFIX + name)})`);
-  bindings.push('(name = "LOAMS", service = "services")');
-  const stores = [
-    ...kv.map((name) => ({ name, kind: "kvNamespace", path: `${STORE_PATHS.kv}/${name}` })),
-    ...buckets.map((name) => ({ name, kind: "r2Bucket", path: `${STORE_PATHS.buckets}/${name}` })),
-  ];
-  bindings.push(...stores.map(({ name, kind, path }) => `(name = ${text(name)}, ${kind} = ${text(path)})`));
-  const toServices = (name: string, http = ""): string =>
-    `(name = ${text(name)}, external = (address = ${text(`unix:${INSTANCE_PATHS.services}`)}, http = (${http})))`;
-  const services = [...stores.map(({ path }) => path), WORKER_PATHS.cache].map((path) =>
-    toServices(path, `injectRequestHeaders = [(name = ${text(STORE_HEADER)}, value = ${text(path)})]`),
-  );
-  const scheme = `forwardedProtoHeader = ${text(SCHEME_HEADER)}`;
+const SCHEME = `forwardedProtoHeader = ${text(SCHEME_HEADER)}`;
+
+/** workerd's configuration for the members of one instance, in Cap'n Proto's text form. */
+export function workerdConfig(members: readonly Placed[]): string {
+  // V8's flags hold for each isolate, and can't differ between them.
+  const memoryMb = Math.max(...members.map(({ revision }) => revision.limits.memory_mb));
 
   // Unless `internet` is defined, workerd makes its own, and exits for want of CA certificates.
   return `using Workerd = import "/workerd/workerd.capnp";
 const config :Workerd.Config = (
   services = [
-    (name = "main", worker = (
-      modules = [${modules.join(", ")}],
-      compatibilityDate = ${text(compatibilityDate)},
-      compatibilityFlags = [${(worker?.flags ?? []).map(text).join(", ")}],
-      cacheApiOutbound = ${text(WORKER_PATHS.cache)},
-      bindings = [${bindings.join(", ")}],
-      globalOutbound = "door"
-    )),
-    (name = "door", external = (address = ${text(`unix:${INSTANCE_PATHS.door}`)}, http = (${scheme}))),
-    ${[toServices("services"), ...services].join(", ")},
+    ${members.flatMap(servicesOf).join(",\n    ")},
     (name = "internet", network = (allow = []))
   ],
-  sockets = [(
-    name = "http",
-    service = "main",
-    address = ${text(`unix:${INSTANCE_PATHS.listener}`)},
-    http = (cfBlobHeader = ${text(CALL_HEADER)}, ${scheme})
-  )],
-  v8Flags = [${heapFlags(limits.memory_mb).map(text).join(", ")}]
+  sockets = [${members.map(socketOf).join(", ")}],
+  v8Flags = [${heapFlags(memoryMb).map(text).join(", ")}]
 );
 `;
+}
+
+/** An isolate reaches only the services that its own bindings name, and these lead only to its own doors. */
+function servicesOf(member: Placed): string[] {
+  const { revision, code, place, secretNames, noticeKey } = member;
+  const { kv = [], buckets = [] } = revision;
+  const { compatibilityDate, worker } = code.index;
+  const paths = pathsAt(place);
+  const own = (service: string): string => nameAt(place, service);
+
+  const stores = [
+    ...kv.map((name) => ({ name, kind: "kvNamespace", path: `${STORE_PATHS.kv}/${name}` })),
+    ...buckets.map((name) => ({ name, kind: "r2Bucket", path: `${STORE_PATHS.buckets}/${name}` })),
+  ];
+  const binding = (name: string, kind: string, value: string): string =>
+    `(name = ${text(name)}, ${kind} = ${value})`;
+  const bindings = [
+    ...Object.entries(varsOf(revision)).map(([name, value]) => binding(name, "text", text(value))),
+    ...secretNames.map((name) => binding(name, "fromEnvironment", text(paths.secretPrefix + name))),
+    binding("LOAMS", "service", own("services")),
+    ...stores.map(({ name, kind, path }) => binding(name, kind, own(path))),
+    // As text it would also show in `process.env`.
+    ...(noticeKey ? [binding(NOTICE_KEY_BINDING, "data", text(noticeKey))] : []),
+  ];
+  const external = (service: string, socket: string, http = ""): string =>
+    `(name = ${own(service)}, external = (address = ${text(`unix:${socket}`)}, http = (${http})))`;
+
+  return [
+    `(name = ${own("main")}, worker = (
+      modules = [${modulesOf(member).join(", ")}],
+      compatibilityDate = ${text(compatibilityDate)},
+      compatibilityFlags = [${(worker?.flags ?? []).map(text).join(", ")}],
+      cacheApiOutbound = ${own(WORKER_PATHS.cache)},
+      bindings = [${bindings.join(", ")}],
+      globalOutbound = ${own("door")}
+    ))`,
+    external("door", paths.door, SCHEME),
+    external("services", paths.services),
+    ...[...stores.map(({ path }) => path), WORKER_PATHS.cache].map((path) =>
+      external(
+        path,
+        paths.services,
+        `injectRequestHeaders = [(name = ${text(STORE_HEADER)}, value = ${text(path)})]`,
+      ),
+    ),
+  ];
+}
+
+function modulesOf({ code, place }: Placed): string[] {
+  const module = (kind: string, name: string, file = name): string =>
+    `(name = ${text(name)}, ${kind} = embed ${text(`${pathsAt(place).code}/${file}`)})`;
+  return [
+    ...[BOOTSTRAP.workerdEntry, BOOTSTRAP.workerdRuntime, BUNDLE.workerd].map((name) =>
+      module("esModule", name),
+    ),
+    ...code.fileNames.filter((name) => name.endsWith(".wasm")).map((name) => module("wasm", name)),
+    ...(code.index.worker?.modules ?? []).map(({ kind, name, file }) => module(kind, name, file)),
+  ];
+}
+
+function socketOf({ place }: Placed): string {
+  return `(
+    name = ${nameAt(place, "http")},
+    service = ${nameAt(place, "main")},
+    address = ${text(`unix:${pathsAt(place).listener}`)},
+    http = (cfBlobHeader = ${text(CALL_HEADER)}, ${SCHEME})
+  )`;
+}
+
+function nameAt(place: number, name: string): string {
+  return text(place === 0 ? name : `${place}:${name}`);
 }
 
 /** A string literal in which every byte that could mean something is escaped. */

@@ -22,6 +22,7 @@ export async function residentHost(overrides = {}) {
     memoryBytes: 2 ** 32,
     openDoor: (revision, working) => openDoor(revision, join(working, INSTANCE_PATHS.door), door),
     secrets: { redact: (_placement, text) => text },
+    isSuspended: () => false,
     log() {},
     finished: (sandbox) => sandbox.release(),
     logger: console,

@@ -2,12 +2,48 @@ import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { FairShare } from "../../model/fair-share.ts";
 import { TokenBucket } from "../../model/token-bucket.ts";
-import { callCapacity, displaced, evictions } from "../../runners/resident/room.ts";
+import { Repacking } from "../../runners/resident/repacking.ts";
+import { callCapacity, displaced, evictions, memoryMbOf, packCapacity } from "../../runners/resident/room.ts";
 
 test("an instance's room is the lesser of what its memory and its descriptors allow", () => {
   expect([callCapacity(512, 20_000), callCapacity(512, 1024), callCapacity(32, 20_000)]).toEqual([
     2048, 240, 128,
   ]);
+});
+
+test("a pack's size and memory limit are held to the node's", () => {
+  expect([8192, 160, 1].map((mb) => packCapacity(mb * 2 ** 20))).toEqual([64, 10, 2]);
+  expect([[128, 256], [512, 512, 512], [2048]].map((it) => memoryMbOf(it, 2 ** 30))).toEqual([
+    384, 1024, 2048,
+  ]);
+});
+
+test.each([
+  [100, 1],
+  [2000, 9],
+])("64 functions that come %i ms apart are packed %i times", (gapMs, expected) => {
+  const repacking = new Repacking();
+  let count = 0;
+  let isDue = false;
+  for (let now = 0; now < 300_000; now += 100) {
+    if (now % gapMs === 0 && now < 64 * gapMs) {
+      repacking.changed(now);
+      isDue = true;
+    }
+    if (!isDue || !repacking.begin(now)) continue;
+    isDue = false;
+    count += 1;
+  }
+  expect(count).toBe(expected);
+});
+
+test("functions that never stop coming are still packed within a minute", () => {
+  const repacking = new Repacking();
+  const begun = Array.from({ length: 130 }, (_, i) => i * 500).filter((now) => {
+    repacking.changed(now);
+    return repacking.begin(now);
+  });
+  expect(begun).toEqual([60_000]);
 });
 
 test("eviction spares the busy, takes the longest idle first, and takes no more than it must", async () => {

@@ -46,7 +46,7 @@ export function appEngine(host: ResidentHost, isolation: Isolation): Engine {
       return obstacle && "can't give an app a network on this server; `loams doctor` there says why";
     },
     unpack: (revision, artifact) => unpackApp(host, revision.org, artifact),
-    async launch(revision, code) {
+    async launch([{ revision, code }]) {
       const { vars, limits, network } = revision;
       const { folder, index } = code;
       const { start = { cwd: "", command: [] } } = index.app ?? {};
@@ -79,12 +79,12 @@ export function appEngine(host: ResidentHost, isolation: Isolation): Engine {
         app: { folder: join(folder, TREE_ROOT), hostPaths: host.appPaths },
       };
     },
-    async lineTo(sandbox, { index }) {
+    async lineTo(sandbox, { code }) {
       const [calls = "", orders = ""] = await sandbox.claimListeners(
         INSTANCE_PATHS.listener,
         INSTANCE_PATHS.orders,
       );
-      return lineToBridge(calls, orders, index.app?.protocol);
+      return lineToBridge(calls, orders, code.index.app?.protocol);
     },
     // Nothing says beforehand that an app listens on one of Dapr's ports itself.
     learnFrom(complaint, code) {
