@@ -138,6 +138,11 @@ export class Provisioner {
           "VALIDATION_ERROR",
           `the runner "${revision.runner}" can't run a \`durable\` module`,
         );
+      if (revision.worker?.objects && !runner.capabilities.durableObjects)
+        throw new LoamsError(
+          "VALIDATION_ERROR",
+          `the runner "${revision.runner}" can't run Durable Objects, which need one node and its disk`,
+        );
       const artifact = await this.#store.artifacts.get(revision.org, revision.version);
       if (contractOf(artifact.index) !== revision.contract)
         throw new LoamsError(

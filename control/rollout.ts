@@ -149,6 +149,7 @@ export class Rollout {
         }),
       );
       provisioner.undeploy([...revisions.values()]);
+      await store.disks.delete({ org, project: name });
       await store.logs.delete(project);
       await store.executions.delete({ org, project: name });
       await store.audit.discharge({ org, project: name });

@@ -37,6 +37,8 @@ export interface Capabilities {
   protocols?: Partial<Record<Contract, readonly Protocol[]>>;
   /** Whether its `fetch` functions replay durable tasks, also on a revision that has been retired. */
   durable?: boolean;
+  /** Whether it gives a Worker's Durable Objects a disk, and never two instances at once. No cluster can. */
+  durableObjects?: boolean;
   /** Whether calls use this node's processors, so that they may burst when those are saturated. */
   onNode?: boolean;
   /**

@@ -1,4 +1,5 @@
-/** A backup is gzipped JSON lines: a head, each table's rows, each artifact, each blob in chunks, and an end mark. */
+/** A backup is gzipped JSON lines: a head, rows, artifacts, blobs and Durable Objects' files in chunks, and an end mark. */
+import { rm } from "node:fs/promises";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream";
 import { createGunzip } from "node:zlib";
@@ -11,6 +12,7 @@ import { parseJsonAs } from "../model/problems.ts";
 import { artifactKey } from "./artifacts.ts";
 import { BLOBS_PREFIX, blobKey } from "./blobs.ts";
 import { LATEST_MIGRATION, migrate } from "./database.ts";
+import { type ObjectFile, ObjectPath, restoreFile } from "./durable-objects/files.ts";
 import type { Objects } from "./objects.ts";
 import type { Database } from "./tables.ts";
 
@@ -63,11 +65,12 @@ const Line = z.union([
   }),
   z.object({ artifact: z.object({ org: Name, digest: z.string() }), base64: z.string() }),
   z.object({ blob: z.uuid(), size: z.int() }),
+  z.object({ durable_objects: ObjectPath, size: z.int() }),
   z.object({ end: z.literal(true) }),
 ]);
 
 /** The lines, before compression. Rows are read a page at a time, as fast as the lines are taken. */
-export async function* backupLines(moment: Database, objects: Objects): AsyncGenerator<string> {
+export async function* backupLines(moment: Database, objects: Objects, files: AsyncIterable<ObjectFile>): AsyncGenerator<string> {
   const line = (value: z.input<typeof Head | typeof Line | typeof Bytes>): string =>
     `${JSON.stringify(value)}\n`;
   yield line({ loams_backup: 1, migration: LATEST_MIGRATION });
@@ -89,6 +92,10 @@ export async function* backupLines(moment: Database, objects: Objects): AsyncGen
     if (size === 0) continue;
     for await (const chunk of objects.read(blobKey(id), { start: 0, length: size }))
       yield line({ base64: base64Of(chunk) });
+  }
+  for await (const { path, size, bytes } of files) {
+    yield line({ durable_objects: path, size });
+    for await (const chunk of bytes) yield line({ base64: base64Of(chunk) });
   }
   yield line({ end: true });
 }
@@ -112,8 +119,7 @@ async function* linesIn(bytes: AsyncIterable<Buffer>): AsyncGenerator<string> {
 
 /** Fills a database that holds nothing. If the backup is not whole, it still holds nothing. */
 export async function restore(
-  database: Database,
-  objects: Objects,
+  { database, objects, disksRoot }: { database: Database; objects: Objects; disksRoot: string },
   backup: Readable,
   name: string,
 ): Promise<void> {
@@ -150,6 +156,8 @@ export async function restore(
         );
       } else if ("blob" in line) {
         await objects.put(blobKey(line.blob), chunksOf(line.size));
+      } else if ("durable_objects" in line) {
+        await restoreFile(disksRoot, { path: line.durable_objects, bytes: chunksOf(line.size) });
       } else {
         const bytes = Buffer.from(line.base64, "base64");
         if (sha256(bytes) !== line.artifact.digest)
@@ -160,6 +168,7 @@ export async function restore(
   });
   await filled.catch(async (error: unknown) => {
     for (const key of await objects.list(BLOBS_PREFIX)) await objects.delete(key);
+    await rm(disksRoot, { recursive: true, force: true });
     throw error;
   });
   await migrate(database);

@@ -28,6 +28,7 @@ import { OwnDaprds } from "./own-daprds.ts";
 import { ProjectKeys } from "./project-keys.ts";
 import { Projects } from "./projects.ts";
 import { SandboxKeys } from "./sandbox-keys.ts";
+import { Disks } from "./durable-objects/disks.ts";
 import { Sealer } from "./sealer.ts";
 import { SecretRows } from "./secrets.ts";
 import { StateStore } from "./state.ts";
@@ -41,6 +42,7 @@ import { Receipts } from "./typed/receipts.ts";
 import { Schedules } from "./typed/schedules.ts";
 
 const OBJECTS_FOLDER = "objects";
+const DISKS_FOLDER = "durable-objects";
 const KEY_FILE = "secrets.key";
 /** Of one org, which has one read of its collections at the database at a time. */
 const MOST_READS_WAITING = 4096;
@@ -63,6 +65,7 @@ export interface Store {
   entries: Entries;
   /** What an org's functions have stored, as its `data_mb` counts it. */
   dataBytesOf(org: string): Promise<number>;
+  disks: Disks;
   state: StateStore;
   eventQueue: EventQueue;
   deadLetters: DeadLetters;
@@ -101,10 +104,19 @@ export async function openStore(
     const audit = new Audit(database, commits, logger);
     const flush = (): Promise<unknown> =>
       Promise.all([logs, burstSpending, executions, audit].map((it) => it.flush()));
+    const orgs = await Orgs.load(database);
+    const projects = new Projects(database);
+    const disks = await Disks.load({
+      root: join(folder, DISKS_FOLDER),
+      orgOf: (name) => orgs.get(name),
+      isOwned: (project) => projects.isOwned(project),
+      otherBytesOf: (org) => bytesStoredBy(database, org),
+      logger,
+    });
     async function* linesOfNow(): AsyncGenerator<string> {
       const moment = await openMoment(folder);
       try {
-        yield* backupLines(moment, objects);
+        yield* backupLines(moment, objects, disks.files());
       } finally {
         await moment.destroy();
       }
@@ -126,12 +138,12 @@ export async function openStore(
     sweeper.add((now) => receipts.sweep(now));
     const readers = new Serial(MOST_READS_WAITING);
     return {
-      orgs: await Orgs.load(database),
+      orgs,
       tokens: new Tokens(database),
       sandboxKeys: await SandboxKeys.load(database, sealer, logger),
       awsAccounts: await AwsAccounts.load(database),
       burstSpending,
-      projects: new Projects(database),
+      projects,
       deployments: new Deployments(database),
       artifacts,
       logs,
@@ -141,7 +153,8 @@ export async function openStore(
       ownDaprds: await OwnDaprds.load(database, sealer),
       sweeper,
       entries,
-      dataBytesOf: (org) => bytesStoredBy(database, org),
+      dataBytesOf: async (org) => (await bytesStoredBy(database, org)) + disks.bytesOf(org),
+      disks,
       state,
       eventQueue,
       deadLetters: new DeadLetters(database),
@@ -176,7 +189,8 @@ export async function openStore(
 
 export async function restoreStore(folder: string, backup: Readable, name: string): Promise<void> {
   const database = await openDatabase(folder);
-  await restore(database, objectsInFolder(join(folder, OBJECTS_FOLDER)), backup, name).finally(() =>
+  const objects = objectsInFolder(join(folder, OBJECTS_FOLDER));
+  await restore({ database, objects, disksRoot: join(folder, DISKS_FOLDER) }, backup, name).finally(() =>
     database.destroy(),
   );
 }

@@ -36,7 +36,7 @@ interface Module {
   bytes: Uint8Array;
 }
 
-export async function buildCode(source: WorkerSource): Promise<FunctionBuild> {
+export async function buildCode(source: WorkerSource): Promise<FunctionBuild & { setsAlarms?: boolean }> {
   const { root, folder, config, main, compatibilityDate, flags } = source;
   const isServiceWorker = !HAS_EXPORT.test(readFileSync(main, "utf8"));
   const isAsItLies = config.no_bundle && !isServiceWorker;
@@ -83,6 +83,7 @@ export async function buildCode(source: WorkerSource): Promise<FunctionBuild> {
     ),
     log: workerd.warnings.map((it) => describe("warning", it)),
     lacking: lackingIn(files),
+    setsAlarms: files.values().some(({ buffer, byteOffset, length }) => Buffer.from(buffer, byteOffset, length).includes("setAlarm")),
     inputs,
   };
 }

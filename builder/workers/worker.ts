@@ -102,7 +102,7 @@ export const buildWorker: Builder = async (project, name, fn) => {
   } as const;
   return {
     ...built,
-    snapshot: { ...reach, environments: inEach((it) => workerSettingsOf(manifest, name, it, environments)) },
+    snapshot: { ...reach, environments: inEach((it) => workerSettingsOf(manifest, name, it, { ...environments[it], setsAlarms: code.setsAlarms })) },
     schedules: schedulesOf(name, environments),
     ...(site?.bytes && {
       site: { bytes: site.bytes, snapshot: { ...ofTheSite, hosts: [], name: siteNameOf(name) } },

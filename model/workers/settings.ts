@@ -4,7 +4,7 @@ import { type Manifest, settingsOf } from "../manifest.ts";
 import { ENVIRONMENTS, type Environment } from "../names.ts";
 import type { Settings } from "../settings.ts";
 import type { Schedule } from "../typed/schedule.ts";
-import type { WorkerEnvironments } from "./environments.ts";
+import type { WorkerEnvironment, WorkerEnvironments } from "./environments.ts";
 import type { Worker } from "./worker.ts";
 
 const PUBLIC_HOSTS = { allow: ["*"] };
@@ -19,9 +19,8 @@ export function workerSettingsOf(
   manifest: Manifest,
   name: string,
   environment: Environment,
-  environments: WorkerEnvironments,
+  { config, objects, setsAlarms }: WorkerEnvironment & { setsAlarms: boolean | undefined },
 ): Settings {
-  const { config, objects } = environments[environment];
   const kv = config.kv_namespaces.map(({ binding, id }) => [binding, storeOf("kv", binding, id)] as const);
   const buckets = config.r2_buckets.map(
     (it) => [it.binding, storeOf("r2", it.binding, it.bucket_name)] as const,
@@ -40,7 +39,7 @@ export function workerSettingsOf(
     json_vars: vars.flatMap(([key, value]) => (typeof value === "string" ? [] : key)),
     stores: Object.fromEntries([...kv, ...buckets]),
     services: Object.fromEntries(config.services.map(({ binding, ...rest }) => [binding, rest])),
-    objects,
+    objects: objects && { ...objects, alarms: setsAlarms },
     version_binding: config.version_metadata?.binding,
     ticked: config.triggers.crons.length > 0 || undefined,
     all_secrets: getsAllSecrets(manifest, name) || undefined,

@@ -40,6 +40,8 @@ export const DurableObjects = table({
   /** By export. `storage` is the name that the class first had, so that its objects outlive a renaming. */
   classes: tables(ExportName, table({ storage: ExportName, sql: z.boolean() }), LIMITS.namesPerGrant),
   bindings: tables(EnvName, ExportName, LIMITS.namesPerGrant),
+  /** Its code sets alarms, which ring only while it has an instance. */
+  alarms: z.boolean().optional(),
 });
 export type DurableObjects = z.infer<typeof DurableObjects>;
 
