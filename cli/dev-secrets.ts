@@ -8,7 +8,7 @@ import { flawOf } from "../model/secrets.ts";
 import { type Snapshot, serverSecretsOf } from "../model/snapshot.ts";
 import { textOf } from "./secret-input.ts";
 
-const FILES = [".dev.vars", ".env"] as const;
+const DEV_VARS = ".dev.vars";
 
 /**
  * The syntax of dotenv, by which Wrangler reads these files. Node's `parseEnv` differs: it ends a value at an escaped
@@ -28,15 +28,17 @@ export interface DevSecrets {
 export function devSecrets(
   root: string,
   { functions, endpoints = {}, queries = {} }: Pick<Snapshot, "functions" | "endpoints" | "queries">,
+  wranglerEnv = process.env.CLOUDFLARE_ENV,
 ): DevSecrets {
   const declared = new Set([
     ...functions.flatMap((fn) => fn.environments.development.secrets ?? []),
     ...serverSecretsOf(Object.values(endpoints), Object.values(queries)),
   ]);
-  // Python's virtual environments are often a folder named .env.
-  const file = FILES.find((name) => statSync(join(root, name), { throwIfNoEntry: false })?.isFile());
   const takesAll = functions.some((fn) => fn.environments.development.worker?.all_secrets);
-  const found = new Map(file && (declared.size > 0 || takesAll) ? entriesOf(root, file) : []);
+  const isWorker = functions.some((fn) => fn.environments.development.worker);
+  const files = filesIn(root, isWorker ? wranglerEnv : undefined, isWorker);
+  const [file = DEV_VARS] = files;
+  const found = new Map(declared.size > 0 || takesAll ? files.flatMap((it) => entriesOf(root, it)) : []);
   const further = takesAll ? found.keys().filter((name) => EnvName.safeParse(name).success) : [];
   const values = new Map<string, string>();
   for (const name of [...declared, ...further]) {
@@ -46,7 +48,20 @@ export function devSecrets(
     if (flaw) refuse(`${file}: ${name} ${flaw}`);
     values.set(name, value);
   }
-  return { file: file ?? FILES[0], values, missing: [...declared].filter((name) => !values.has(name)) };
+  return { file, values, missing: [...declared].filter((name) => !values.has(name)) };
+}
+
+/** Later ones come before earlier ones. A Worker has the further ones that Wrangler would read. */
+function filesIn(root: string, environment: string | undefined, isWorker: boolean): string[] {
+  // Python's virtual environments are often a folder named .env.
+  const isThere = (name: string): boolean =>
+    statSync(join(root, name), { throwIfNoEntry: false })?.isFile() ?? false;
+  const variants = (name: string): string[] => (environment ? [name, `${name}.${environment}`] : [name]);
+  const devVars = variants(DEV_VARS).findLast(isThere);
+  if (devVars) return [devVars];
+  return variants(".env")
+    .flatMap((name) => (isWorker ? [name, `${name}.local`] : name))
+    .filter(isThere);
 }
 
 function entriesOf(root: string, file: string): [string, string | undefined][] {

@@ -70,7 +70,11 @@ const Line = z.union([
 ]);
 
 /** The lines, before compression. Rows are read a page at a time, as fast as the lines are taken. */
-export async function* backupLines(moment: Database, objects: Objects, files: AsyncIterable<ObjectFile>): AsyncGenerator<string> {
+export async function* backupLines(
+  moment: Database,
+  objects: Objects,
+  files: AsyncIterable<ObjectFile>,
+): AsyncGenerator<string> {
   const line = (value: z.input<typeof Head | typeof Line | typeof Bytes>): string =>
     `${JSON.stringify(value)}\n`;
   yield line({ loams_backup: 1, migration: LATEST_MIGRATION });

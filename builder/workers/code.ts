@@ -83,7 +83,9 @@ export async function buildCode(source: WorkerSource): Promise<FunctionBuild & {
     ),
     log: workerd.warnings.map((it) => describe("warning", it)),
     lacking: lackingIn(files),
-    setsAlarms: files.values().some(({ buffer, byteOffset, length }) => Buffer.from(buffer, byteOffset, length).includes("setAlarm")),
+    setsAlarms: files
+      .values()
+      .some(({ buffer, byteOffset, length }) => Buffer.from(buffer, byteOffset, length).includes("setAlarm")),
     inputs,
   };
 }

@@ -2,6 +2,7 @@
 import { relative, resolve } from "node:path";
 import { COMPATIBILITY_DATE } from "../../model/artifact.ts";
 import { LoamsError } from "../../model/errors.ts";
+import { settingsOf } from "../../model/manifest.ts";
 import { ENVIRONMENTS, type Environment } from "../../model/names.ts";
 import { DEFAULT_LIMITS, type Settings } from "../../model/settings.ts";
 import { STATIC_RUNNER } from "../../model/static-manifest.ts";
@@ -91,7 +92,11 @@ export const buildWorker: Builder = async (project, name, fn) => {
   });
   const reach = { public: fn.public && (isPublic || isDev) };
   if (!code) {
-    const named = inEach((it) => ({ ...OF_A_SITE, worker: { name: environments[it].config.name } }));
+    const named = inEach((it) => ({
+      ...OF_A_SITE,
+      limits: settingsOf(manifest, name, it).limits,
+      worker: { name: environments[it].config.name },
+    }));
     return { ...built, snapshot: { ...reach, contract: "static", environments: named } };
   }
   const ofTheSite = {
@@ -102,7 +107,12 @@ export const buildWorker: Builder = async (project, name, fn) => {
   } as const;
   return {
     ...built,
-    snapshot: { ...reach, environments: inEach((it) => workerSettingsOf(manifest, name, it, { ...environments[it], setsAlarms: code.setsAlarms })) },
+    snapshot: {
+      ...reach,
+      environments: inEach((it) =>
+        workerSettingsOf(manifest, name, it, { ...environments[it], setsAlarms: code.setsAlarms }),
+      ),
+    },
     schedules: schedulesOf(name, environments),
     ...(site?.bytes && {
       site: { bytes: site.bytes, snapshot: { ...ofTheSite, hosts: [], name: siteNameOf(name) } },

@@ -64,7 +64,9 @@ export function environmentsOf(document: Document, file: string, choice: Choice)
     ...findings.warnings.map(({ path, cause }) => `warning: ${z.core.toDotPath(path)}: ${cause}`),
     ...(idle.length > 0 ? [`note: of no effect here: ${[...new Set(idle)].slice(0, 50).join(", ")}`] : []),
     ...(unused.length > 0 && named === undefined
-      ? [`note: not used: ${unused.map((it) => `env.${it}`).join(", ")}; choose one with CLOUDFLARE_ENV`]
+      ? [
+          `note: not used: ${unused.map((it) => `env.${it}`).join(", ")}; choose one with CLOUDFLARE_ENV, or wrangler_env in a loams.toml`,
+        ]
       : []),
   ];
   return { development, production, log: log.map((line) => `${file}: ${line}`) };

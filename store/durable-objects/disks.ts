@@ -79,7 +79,10 @@ export class Disks implements ObjectDisks {
           turn.attach(writer);
           void this.#watch(owner, turn, writer);
         },
-        release: () => void this.#measure(path).catch(() => {}).finally(() => turn.release()),
+        release: () =>
+          void this.#measure(path)
+            .catch(() => {})
+            .finally(() => turn.release()),
       };
     } catch (error) {
       turn.release();
@@ -130,7 +133,10 @@ export class Disks implements ObjectDisks {
       }
     } catch (error) {
       if (turn.isReleased) return;
-      this.#parts.logger.error({ err: error, function: functionKey(owner) }, "A function's Durable Objects could not be measured");
+      this.#parts.logger.error(
+        { err: error, function: functionKey(owner) },
+        "A function's Durable Objects could not be measured",
+      );
     }
     writer.stop("full");
   }

@@ -55,7 +55,9 @@ export async function copyFolder(from: string, to: string): Promise<void> {
 
 export async function* readFolder(folder: string, as: string): AsyncGenerator<ObjectFile> {
   for await (const { path, size } of filesIn(folder)) {
-    const bytes = { [Symbol.asyncIterator]: () => createReadStream(join(folder, path))[Symbol.asyncIterator]() };
+    const bytes = {
+      [Symbol.asyncIterator]: () => createReadStream(join(folder, path))[Symbol.asyncIterator](),
+    };
     if (ObjectPath.safeParse(join(as, path)).success) yield { path: join(as, path), size, bytes };
   }
 }
