@@ -40,6 +40,8 @@ export const INSTANCE_PATHS = {
   /** Only the bridge has this one. */
   orders: "listener/orders.sock",
   config: "config",
+  /** Only a Worker with Durable Objects has this one, and may write there. */
+  disk: "disk",
 } as const;
 
 export interface MemberPaths extends Record<"code" | "door" | "services" | "listener", string> {

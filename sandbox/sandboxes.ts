@@ -32,7 +32,11 @@ import { behindShell, SHELL, scriptFor } from "./unwritten-env.ts";
 const ENTER = fileURLToPath(import.meta.resolve("#package/sandbox/enter.sh"));
 const NETWORK = fileURLToPath(import.meta.resolve("#package/sandbox/network.sh"));
 const ARCHITECTURE = process.arch === "arm64" ? "arm64" : "x64";
-const FILTERS = { engine: seccompFilter(ARCHITECTURE, "engine"), app: seccompFilter(ARCHITECTURE, "app") };
+const FILTERS = {
+  engine: seccompFilter(ARCHITECTURE, "engine"),
+  writer: seccompFilter(ARCHITECTURE, "writer"),
+  app: seccompFilter(ARCHITECTURE, "app"),
+};
 
 /** Woken by a request, an app and its bridge then wait for a free processor and don't push the server off its own. */
 const AS_BATCH = ["chrt", "--batch", "0"];
@@ -55,6 +59,8 @@ export interface SandboxSpec {
   codeFolder: string;
   /** More that appear so, by their paths from the working folder. */
   moreCode?: Record<string, string>;
+  /** Appears as `disk` in the working folder, and may be written. */
+  disk?: string | undefined;
   memoryBytes: number;
   /** For an app: its files, which appear read-only as `/app`, and what it sees of the host besides the system. */
   app?: { folder: string; hostPaths: readonly string[] } | undefined;
@@ -129,7 +135,8 @@ export class Sandboxes {
       if (spec.isolation === "none") await symlink(from, to);
     };
     await mkdir(join(working, listenerFolder), { recursive: true });
-    await Promise.all([...code.map(makeWayFor), spec.prepare(working)]);
+    const disk = Object.entries(spec.disk ? { [INSTANCE_PATHS.disk]: spec.disk } : {});
+    await Promise.all([...[...code, ...disk].map(makeWayFor), spec.prepare(working)]);
     const commandOf = (program: string): string[] =>
       spec.unwrittenEnv ? behindShell([program, ...spec.args]) : [program, ...spec.args];
     if (spec.isolation === "none") return commandOf(spec.program);
@@ -151,6 +158,7 @@ export class Sandboxes {
         { from: spec.program, to: program },
         { from: working, to: INSIDE },
         ...code.map(([path, from]) => ({ from, to: join(INSIDE, path) })),
+        ...disk.map(([path, from]) => ({ from, to: join(INSIDE, path), writable: true })),
         { from: join(working, listenerFolder), to: join(INSIDE, listenerFolder), writable: true },
       ],
     };
@@ -189,7 +197,7 @@ async function launch(command: string[], spec: SandboxSpec, folder: string, scop
   if (spec.unwrittenEnv) child.stdin?.on("error", () => {}).end(scriptFor(spec.unwrittenEnv));
   const filterPipe = child.stdio[FILTER_FD];
   if (filterPipe instanceof Writable)
-    filterPipe.on("error", () => {}).end(FILTERS[spec.app ? "app" : "engine"]);
+    filterPipe.on("error", () => {}).end(FILTERS[spec.app ? "app" : spec.disk ? "writer" : "engine"]);
   try {
     return new Sandbox({ child, pid, stdout, stderr, folder, scope });
   } catch (error) {

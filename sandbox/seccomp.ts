@@ -42,17 +42,23 @@ interface Profile {
   guarded: Record<keyof typeof GUARDED, Guard[]>;
 }
 
-const PROFILES = {
-  /** One process, with no network. */
-  engine: {
-    allowed: Object.values(ALLOWED),
-    guarded: {
-      clone: [{ argument: 0, mask: CLONE_THREAD | CLONE_NEW_NAMESPACES, values: [CLONE_THREAD] }],
-      socket: [{ argument: 0, values: [AF_UNIX] }],
-      socketpair: [{ argument: 0, values: [AF_UNIX] }],
-      ioctl: [{ argument: 1, values: [TCGETS, FIONREAD, FIONBIO, FIOCLEX] }],
-    },
+/** One process, with no network. */
+const ENGINE: Profile = {
+  allowed: Object.values(ALLOWED),
+  guarded: {
+    clone: [{ argument: 0, mask: CLONE_THREAD | CLONE_NEW_NAMESPACES, values: [CLONE_THREAD] }],
+    socket: [{ argument: 0, values: [AF_UNIX] }],
+    socketpair: [{ argument: 0, values: [AF_UNIX] }],
+    ioctl: [{ argument: 1, values: [TCGETS, FIONREAD, FIONBIO, FIOCLEX] }],
   },
+};
+
+/** What SQLite needs to keep files. None makes a link. */
+const FOR_FILES = ["fdatasync", "fsync", "ftruncate", "mkdirat", "pwrite64", "unlinkat"] as const;
+
+const PROFILES = {
+  engine: ENGINE,
+  writer: { ...ENGINE, allowed: [...ENGINE.allowed, ...FOR_FILES.map((name) => ALLOWED_TO_APPS[name])] },
   app: {
     allowed: Object.values({ ...ALLOWED, ...ALLOWED_TO_APPS }),
     guarded: {

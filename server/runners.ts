@@ -37,7 +37,7 @@ type Lent = {
   services: RemoteServices;
   /** The services listener as this machine reaches it, which is no use to a pod. */
   listenerUrl: string;
-} & Pick<ResidentHost, "openDoor" | "finished" | "secrets" | "logger"> &
+} & Pick<ResidentHost, "openDoor" | "finished" | "secrets" | "disks" | "logger"> &
   Pick<KnativeHost, "log" | "isSuspended"> &
   Pick<StaticHost, "readArtifact"> &
   Pick<LambdaHost, "accountOf" | "egressOf" | "describe">;

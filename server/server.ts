@@ -133,6 +133,7 @@ async function assemble(
       isSuspended: (org) => store.orgs.list().some((it) => it.name === org && it.suspended),
       readArtifact: (artifact, span, signal) => store.artifacts.read(artifact, span, signal),
       openDoor: services.openDoor,
+      disks: store.disks,
       services: services.identity.remote,
       listenerUrl: services.identity.listenerUrl,
       secrets,
@@ -177,6 +178,8 @@ async function assemble(
   await rollout.load();
   runners.follow(rollout);
   await services.durable.start();
+  const withAlarms = routes.functions().filter((fn) => fn.revision.worker?.objects?.alarms);
+  void provisioner.warm(withAlarms.map((fn) => fn.revision));
   void provisioner.warm(routes.functions().flatMap((fn) => fn.burst ?? []));
   parts.defer(() => provisioner.close());
   const collector = setInterval(() => void rollout.collectArtifacts(), COLLECT_EVERY_MS);

@@ -40,7 +40,8 @@ function incomingOf(request: IncomingMessage): Incoming {
     rawHeaders,
     body,
     peer: socket.remoteAddress,
-    isEncrypted: socket instanceof TLSSocket,
+    httpVersion: request.httpVersion,
+    tls: socket instanceof TLSSocket ? socket : undefined,
   };
 }
 

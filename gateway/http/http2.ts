@@ -5,6 +5,7 @@ import {
   type ServerHttp2Session,
   type ServerHttp2Stream,
 } from "node:http2";
+import { TLSSocket } from "node:tls";
 import { isGrpcType } from "../../model/grpc.ts";
 import { type HeaderLines, headerValue, pairsOf } from "../../model/headers.ts";
 import { KIB, LIMITS, MIB } from "../../model/limits.ts";
@@ -53,13 +54,15 @@ function incomingOf(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, raw
     .flat();
   // HTTP/2 lets a client send each cookie by itself.
   if (headers.cookie !== undefined) rawHeaders.push("cookie", headers.cookie);
+  const socket = stream.session?.socket;
   return {
     method: headers[":method"] ?? "GET",
     target: headers[":path"] ?? "",
     headers: { ...headers, host: headers[":authority"] ?? headers.host },
     rawHeaders,
-    peer: stream.session?.socket.remoteAddress,
-    isEncrypted: stream.session?.encrypted === true,
+    peer: socket?.remoteAddress,
+    httpVersion: "2",
+    tls: socket instanceof TLSSocket ? socket : undefined,
     body: stream.endAfterHeaders ? null : stream,
     isGrpc: isGrpcType(headers["content-type"]),
   };

@@ -3,6 +3,7 @@ import { type Readable, Transform } from "node:stream";
 import { LoamsError } from "../../model/errors.ts";
 import { forwardable, type HeaderLines, pairsOf } from "../../model/headers.ts";
 import { MIB } from "../../model/limits.ts";
+import { CONNECTION_HEADER } from "../../model/workers/protocol.ts";
 import { notePassed } from "./sweep.ts";
 import type { Incoming } from "./visitor.ts";
 
@@ -37,9 +38,9 @@ export function hostnameOf({ headers, target }: Incoming): string {
   return hostname;
 }
 
-export function schemeOf({ headers, isEncrypted }: Incoming, trustsProxy: boolean): "http" | "https" {
+export function schemeOf({ headers, tls }: Incoming, trustsProxy: boolean): "http" | "https" {
   const forwarded = trustsProxy ? headers["x-forwarded-proto"] : undefined;
-  return (forwarded === undefined ? isEncrypted : forwarded === "https") ? "https" : "http";
+  return (forwarded === undefined ? tls !== undefined : forwarded === "https") ? "https" : "http";
 }
 
 export function headersOf(
@@ -64,7 +65,17 @@ function forWorker(lines: HeaderLines, request: Incoming, trustsProxy: boolean):
   const isDropped = (name: string): boolean =>
     trustsProxy ? name.toLowerCase() === CONNECTING_IP : FROM_CLOUDFLARE.test(name);
   const kept = pairsOf(lines).filter(([name]) => !isDropped(name));
-  return [...kept.flat(), CONNECTING_IP, client, "x-forwarded-proto", schemeOf(request, trustsProxy)];
+  const { httpVersion, tls } = request;
+  const connection = {
+    httpProtocol: `HTTP/${httpVersion}`,
+    tlsVersion: tls?.getProtocol() ?? "",
+    tlsCipher: tls?.getCipher()?.name,
+  };
+  return [
+    ...kept.flat(),
+    ...[CONNECTING_IP, client, "x-forwarded-proto", schemeOf(request, trustsProxy)],
+    ...[CONNECTION_HEADER, JSON.stringify(connection)],
+  ];
 }
 
 export function tooLarge(mostBytes: number, started: boolean): LoamsError {

@@ -1,6 +1,7 @@
 /** One request on the public listener, whichever version of HTTP it came by. */
 import type { IncomingHttpHeaders } from "node:http";
 import type { Readable } from "node:stream";
+import type { TLSSocket } from "node:tls";
 import type { HeaderLines } from "../../model/headers.ts";
 
 /** How long an upload is read and dropped after its answer, so that the client gets to see that answer. */
@@ -13,7 +14,9 @@ export interface Incoming {
   headers: IncomingHttpHeaders;
   rawHeaders: HeaderLines;
   peer: string | undefined;
-  isEncrypted: boolean;
+  httpVersion: string;
+  /** If the connection is encrypted. */
+  tls: Pick<TLSSocket, "getProtocol" | "getCipher"> | undefined;
   body: Readable | null;
   /** What follows the head of a request for a WebSocket. */
   frames?: Readable;

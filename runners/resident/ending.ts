@@ -3,7 +3,14 @@ import type { Limits } from "../../model/settings.ts";
 import type { Exit } from "../../sandbox/sandbox.ts";
 import { RunnerError } from "../runner.ts";
 
-export type StopReason = "cpu" | "memory" | "unneeded" | "stuck" | "displaced" | "shutdown";
+export type StopReason =
+  "cpu" | "memory" | "unneeded" | "stuck" | "displaced" | "replaced" | "full" | "shutdown";
+
+const WHY_STOPPED: Partial<Record<StopReason, string>> = {
+  displaced: "its org held more than its share of a full node",
+  replaced: "another was waiting for its Durable Objects",
+  full: "its org's data is over the quota",
+};
 
 export interface Ending {
   /** Undefined if it ended by itself. */
@@ -30,7 +37,7 @@ export function ownError({ reason, exit, memoryMb, isShared }: Ending, limits: L
     return fault(`The function passed ${whose}`, "memory");
   }
   if (reason === undefined) return fault(`The function's instance ended with ${exit.how}`);
-  const why = reason === "displaced" ? ", because its org held more than its share of a full node" : "";
+  const why = WHY_STOPPED[reason] ? `, because ${WHY_STOPPED[reason]}` : "";
   return new RunnerError("NotProvisioned", `The function's instance was stopped${why}`, { started: true });
 }
 

@@ -4,6 +4,7 @@ import type { LogEntry, Logger } from "../../model/log.ts";
 import type { Revision } from "../../model/revision.ts";
 import type { RunnerSecrets } from "../../model/secrets.ts";
 import type { FinishedSandbox } from "../../model/usage.ts";
+import type { ObjectDisk, ObjectDisks } from "../../model/workers/object-disk.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { Isolation, Sandboxes, SandboxSpec } from "../../sandbox/sandboxes.ts";
 import type { Protocol } from "../runner.ts";
@@ -24,6 +25,7 @@ export interface Placed {
   /** Among the members of its instance, from 0. */
   place: number;
   secretNames: string[];
+  disk?: Pick<ObjectDisk, "key"> | undefined;
   /** Only where there are several. */
   noticeKey: string | undefined;
 }
@@ -48,6 +50,7 @@ export interface Engine {
   keepsRetiredCode: boolean;
   /** Whether one instance can have several members. Otherwise it is launched with one. */
   packs?: boolean;
+  hasDurableObjects?: boolean;
   /** Why it can't run the artifact, as the rest of a sentence about the runner. */
   refusalOf?(index: ArtifactIndex): Promise<string | undefined>;
   unpack(revision: Revision, artifact: Artifact): Promise<Code>;
@@ -79,6 +82,7 @@ export interface ResidentHost {
   /** Serves a member's only ways out, on unix sockets beneath `working`. Returns the way to stop. */
   openDoor(revision: Revision, working: string, token?: string): Promise<() => void>;
   secrets: RunnerSecrets;
+  disks: ObjectDisks;
   isSuspended(org: string): boolean;
   log(revision: Revision, entry: LogEntry): void;
   finished(sandbox: FinishedSandbox): void;

@@ -200,6 +200,14 @@ export class Instance implements Seat {
     }
   }
 
+  freeze(): void {
+    this.#sandbox.freeze();
+  }
+
+  thaw(): void {
+    this.#sandbox.thaw();
+  }
+
   /** Enforces the limits. It runs by itself while there are calls; an idle instance is asked now and then. */
   check(): void {
     const { gauge, hasMemoryLimit } = this.#sandbox;

@@ -17,7 +17,7 @@ interface LaunchSpec {
 
 export async function launch(spec: LaunchSpec): Promise<{ sandbox: Sandbox; configPath: string }> {
   const { host, engine, members, memoryMb } = spec;
-  const [{ revision, code }, ...others] = members;
+  const [{ revision, code, disk }, ...others] = members;
   const { config, doorToken, ...program } = await engine.launch(members);
   let configPath = "";
   let doors: Promise<() => void>[] = [];
@@ -41,6 +41,7 @@ export async function launch(spec: LaunchSpec): Promise<{ sandbox: Sandbox; conf
       ...program,
       unwrittenEnv: secretsOf(members),
       codeFolder: code.folder,
+      disk: disk?.folder,
       moreCode: Object.fromEntries(others.map((it) => [pathsAt(it.place).code, it.code.folder])),
       memoryBytes: memoryMb * MIB,
     });

@@ -1,5 +1,6 @@
 import type { Notice } from "../../model/instance-protocol.ts";
 import type { Revision } from "../../model/revision.ts";
+import type { ObjectDisk } from "../../model/workers/object-disk.ts";
 import type { FunctionLog } from "../logs/function-log.ts";
 import type { Stacks } from "../logs/stacks.ts";
 import type { Code } from "./engine.ts";
@@ -12,6 +13,8 @@ export interface Member {
   log: FunctionLog;
   /** If the revision has any. */
   secrets: Record<string, string> | undefined;
+  /** For its Durable Objects. Without one they are in memory, which is only for seeing that the code loads. */
+  disk?: ObjectDisk | undefined;
   /** One of its calls has come to its end with the instance still alive. */
   onServed(): void;
   /** The instance has ended by its fault. */

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { LoamsError } from "../../model/errors.ts";
 import type { Revision } from "../../model/revision.ts";
+import type { ObjectDisk } from "../../model/workers/object-disk.ts";
 import { FunctionLog } from "../logs/function-log.ts";
 import type { SourceMaps } from "../logs/source-maps.ts";
 import { Stacks } from "../logs/stacks.ts";
@@ -21,6 +22,8 @@ const LONGEST_WAIT_MS = 1000;
 const MOST_INSTANCES = 5;
 /** How long a packed function runs alone after it has harmed its pack, or could not join it. */
 const APART_MS = 300_000;
+/** On a full node, two that keep waking would otherwise evict each other without pause. */
+const WAKE_EVERY_MS = 5000;
 
 interface ResidenceOptions {
   host: ResidentHost;
@@ -54,6 +57,7 @@ export class Residence implements Packable {
   /** Whether it has loaded by itself since a route last came to lead to it. */
   #isProven = false;
   #apartUntil = 0;
+  #wakeAfter = 0;
   #faults = 0;
   #faultedAt = 0;
 
@@ -93,10 +97,16 @@ export class Residence implements Packable {
     return this.#isProven && performance.now() >= this.#apartUntil;
   }
 
+  /** Its Durable Objects set alarms, which ring only in an instance. */
+  get hasAlarms(): boolean {
+    return this.#isRouted && this.revision.worker?.objects?.alarms === true;
+  }
+
   /** Shows that the code loads, and leaves an instance ready. */
   async warm(): Promise<void> {
     this.#isRouted = true;
     this.#faults = 0;
+    if (this.revision.worker?.objects && !this.#serving()) return this.#tryOut();
     (await this.#instance()).lastUsedAt = performance.now();
     if (this.#isProven || !this.#isRouted) return;
     this.#isProven = true;
@@ -121,6 +131,13 @@ export class Residence implements Packable {
     this.#isRouted = false;
     this.#isProven = false;
     if (this.#waiting.size === 0) for (const instance of this.#ownInstances()) instance.retire();
+  }
+
+  /** Starts an instance with no call to ask for one. A failure has been logged, and is tried again later. */
+  wake(now: number): void {
+    if (now < this.#wakeAfter || this.#serving()) return;
+    this.#wakeAfter = now + WAKE_EVERY_MS;
+    this.#instance().catch((error) => error instanceof LoamsError && this.#tellOnce(error));
   }
 
   keepApart(): void {
@@ -203,10 +220,40 @@ export class Residence implements Packable {
   }
 
   async #startAlone(): Promise<Instance> {
+    await this.#backOff();
+    const disk = this.revision.worker?.objects && (await this.#claimDisk());
+    try {
+      const arrival = await this.arrive();
+      const instance = await this.#boot({ ...arrival, disk });
+      arrival.moveInto(instance);
+      disk?.attach(instance);
+      void instance.gone.then(disk?.release);
+      return instance;
+    } catch (error) {
+      disk?.release();
+      throw error;
+    }
+  }
+
+  /** The revision that is being served keeps the Durable Objects until a route leads to this one. */
+  async #tryOut(): Promise<void> {
+    const arrival = await this.arrive();
+    const instance = await this.#boot(arrival);
+    arrival.turnBack();
+    instance.stop("unneeded");
+    await instance.gone;
+  }
+
+  /** A revision that has been replaced must not take it back from its successor. */
+  #claimDisk(): Promise<ObjectDisk> {
+    const { disks } = this.#options.host;
+    if (this.#isRouted || !disks.isClaimed(this.revision)) return disks.claim(this.revision);
+    throw new RunnerError("NotProvisioned", "The function has just been replaced", { started: false });
+  }
+
+  async #boot(arrival: Arrival): Promise<Instance> {
     const { host, engine } = this.#options;
     const { signal } = this.#shutdown;
-    await this.#backOff();
-    const arrival = await this.arrive();
     try {
       const isCrowded = this.#ownInstances().length >= MOST_INSTANCES;
       if (signal.aborted || isCrowded || !this.#options.makeRoom()) {
@@ -216,9 +263,7 @@ export class Residence implements Packable {
         throw new RunnerError("NotProvisioned", message, { started: false, retryAfterSeconds: 1 });
       }
       this.starts += 1;
-      const instance = new Instance(await boot({ host, engine, members: [arrival], signal }), this.#unowned);
-      arrival.moveInto(instance);
-      return instance;
+      return new Instance(await boot({ host, engine, members: [arrival], signal }), this.#unowned);
     } catch (error) {
       arrival.turnBack();
       if (error instanceof LoadError) {

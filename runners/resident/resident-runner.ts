@@ -57,9 +57,9 @@ export class ResidentRunner implements Runner {
     const protocols = Object.fromEntries(
       contracts.map((contract) => [contract, engines[contract]?.protocols]),
     );
-    const { isolation } = engines.fetch;
+    const { isolation, hasDurableObjects: durableObjects } = engines.fetch;
     this.kind = kind;
-    this.capabilities = { contracts, protocols, durable: true, onNode: true };
+    this.capabilities = { contracts, protocols, durable: true, durableObjects, onNode: true };
     this.#detail = isolation === "none" ? `${program}, unsandboxed` : `${program} in ${isolation}`;
     this.#engines = engines;
     this.#host = host;
@@ -186,12 +186,29 @@ export class ResidentRunner implements Runner {
     for (const instance of this.#occupants().keys()) instance.check();
     this.#evict();
     for (const pack of this.#packs()) pack.tend(performance.now());
+    this.#wakeForAlarms();
+  }
+
+  /** While a function has two routed revisions, one is still being deployed, and must not touch its objects. */
+  #wakeForAlarms(): void {
+    const keepers = [...this.#residences].filter((it) => it.isRouted && it.revision.worker?.objects);
+    for (const [only, other] of Map.groupBy(keepers, (it) => functionKey(it.revision)).values()) {
+      const isDeployed = only !== undefined && this.#deployed.has(only.revision.id);
+      if (isDeployed && !other && only.hasAlarms && !this.#host.isSuspended(only.revision.org))
+        only.wake(performance.now());
+    }
+  }
+
+  #mostIdleMs(residences: Several<Residence>): number {
+    const { idleMs, durableIdleMs, isSuspended } = this.#host;
+    const [{ hasAlarms, revision }] = residences;
+    if (hasAlarms) return isSuspended(revision.org) ? 0 : Number.POSITIVE_INFINITY;
+    return residences.every((it) => it.isDurable) ? Math.min(idleMs, durableIdleMs) : idleMs;
   }
 
   /** Returns whether there is room for the instances that are starting, of which the latest is `asker`'s. */
   #evict(asker?: string): boolean {
     const now = performance.now();
-    const { idleMs, durableIdleMs } = this.#host;
     const tenancies = [...this.#occupants()]
       .filter(([instance]) => !instance.isStopping)
       .map(([instance, residences]) => ({
@@ -199,7 +216,7 @@ export class ResidentRunner implements Runner {
         instance,
         bytes: instance.memoryBytes,
         weight: Math.ceil(instance.memberCount / MEMBERS_PER_INSTANCE),
-        mostIdleMs: residences.every((it) => it.isDurable) ? Math.min(idleMs, durableIdleMs) : idleMs,
+        mostIdleMs: this.#mostIdleMs(residences),
         idleForMs: instance.running === 0 ? now - instance.lastUsedAt : undefined,
       }));
     const packing = [...this.#packs()].map((pack) => pack.starting).filter((members) => members > 0);

@@ -26,6 +26,7 @@ export function supervisor(host: ResidentHost, isolation: Isolation): Runner {
     protocols: ["websocket"],
     isolation,
     packs: true,
+    hasDurableObjects: true,
     launch: (members) => ({
       program,
       args: ["serve", "--control-fd=1", INSTANCE_PATHS.config],

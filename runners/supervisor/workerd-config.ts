@@ -2,6 +2,7 @@ import { BUNDLE } from "../../model/artifact.ts";
 import {
   BOOTSTRAP,
   CALL_HEADER,
+  INSTANCE_PATHS,
   NOTICE_KEY_BINDING,
   pathsAt,
   SCHEME_HEADER,
@@ -50,6 +51,9 @@ function servicesOf(member: Placed): string[] {
     ...secretNames.map((name) => binding(name, "fromEnvironment", text(paths.secretPrefix + name))),
     binding("LOAMS", "service", own("services")),
     ...stores.map(({ name, kind, path }) => binding(name, kind, own(path))),
+    ...Object.entries(revision.worker?.objects?.bindings ?? {}).map(([name, className]) =>
+      binding(name, "durableObjectNamespace", text(className)),
+    ),
     // As text it would also show in `process.env`.
     ...(noticeKey ? [binding(NOTICE_KEY_BINDING, "data", text(noticeKey))] : []),
   ];
@@ -63,8 +67,11 @@ function servicesOf(member: Placed): string[] {
       compatibilityFlags = [${(worker?.flags ?? []).map(text).join(", ")}],
       cacheApiOutbound = ${own(WORKER_PATHS.cache)},
       bindings = [${bindings.join(", ")}],
-      globalOutbound = ${own("door")}
+      ${[`globalOutbound = ${own("door")}`, ...objectsOf(member)].join(", ")}
     ))`,
+    ...(member.disk
+      ? [`(name = "disk", disk = (path = ${text(INSTANCE_PATHS.disk)}, writable = true))`]
+      : []),
     external("door", paths.door, SCHEME),
     external("services", paths.services),
     ...[...stores.map(({ path }) => path), WORKER_PATHS.cache].map((path) =>
@@ -74,6 +81,18 @@ function servicesOf(member: Placed): string[] {
         `injectRequestHeaders = [(name = ${text(STORE_HEADER)}, value = ${text(path)})]`,
       ),
     ),
+  ];
+}
+
+function objectsOf({ revision, disk }: Placed): string[] {
+  const classes = Object.entries(revision.worker?.objects?.classes ?? {}).map(
+    ([name, { storage, sql }]) =>
+      `(className = ${text(name)}, uniqueKey = ${text(`${storage}-${disk?.key}`)}, enableSql = ${sql})`,
+  );
+  if (classes.length === 0) return [];
+  return [
+    `durableObjectNamespaces = [${classes.join(", ")}]`,
+    `durableObjectStorage = (${disk ? 'localDisk = "disk"' : "inMemory = void"})`,
   ];
 }
 

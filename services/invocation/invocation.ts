@@ -93,6 +93,7 @@ export class Invocation {
     return this.#gateway.call(fn, causeOf(caller, fn, circumstances), {
       ...request,
       headers: forwardable(request.headers, NOT_THE_CALLERS),
+      throughAssets: !isRpc && bound.entrypoint === undefined,
       ...(fn.revision.worker && { bound: { ...bound, isRpc } }),
     });
   }

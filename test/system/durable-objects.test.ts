@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { describe, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { WebSocket } from "ws";
 import { scratch } from "../support/cleanup.ts";
 import { get, times } from "../support/http.ts";
@@ -57,8 +57,8 @@ function underLoad(server, project) {
   return { answers, stop };
 }
 
-describe.concurrent("Durable Objects", () => {
-  test("have one writer through deploys and a rollback under load, and lose no call", async ({ expect }) => {
+describe("Durable Objects", () => {
+  test("have one writer through deploys and a rollback under load, and lose no call", async () => {
     const server = await serve();
     await server.deploy(counting("tally"));
     const sockets = await times(2, async () => {
@@ -92,9 +92,7 @@ describe.concurrent("Durable Objects", () => {
     expect(live.id).not.toBe(answers[0].id);
   });
 
-  test("outlive kill -9 with their alarms, are in a backup, and go with their project", async ({
-    expect,
-  }) => {
+  test("outlive kill -9 with their alarms, are in a backup, and go with their project", async () => {
     const first = await serve({ env: { LOAMS_IDLE_SECONDS: "0" } });
     const { worker: url } = await first.deploy(counting("kept"));
     const load = underLoad(first, "kept");
@@ -117,7 +115,7 @@ describe.concurrent("Durable Objects", () => {
     expect((await nextOn(restored, "kept")).count).toSatisfy((it) => it > before && it <= count + 1);
   });
 
-  test("are held to the org's quota, and refused on any other runner", async ({ expect }) => {
+  test("are held to the org's quota, and refused on any other runner", async () => {
     const server = await serve({ args: ["--allow-unsandboxed", "--lambda", "local"] });
     const manifest = 'project = "far"\n[functions.worker]\nwrangler = "."\nburst = "lambda"';
     const { stderr } = await server.attempt("deploy", counting("far", "one", { "loams.toml": manifest }));
@@ -136,7 +134,7 @@ describe.concurrent("Durable Objects", () => {
     await expect.poll(async () => (await get(`${url}/next`)).status).toBe(200);
   });
 
-  test.skipIf(lacks("runsc"))("work under gVisor", async ({ expect }) => {
+  test.skipIf(lacks("runsc"))("work under gVisor", async () => {
     const server = await serve({ args: ["--sandbox", "runsc"] });
     await server.deploy(counting("guarded"));
     await nextOn(server, "guarded");
