@@ -77,7 +77,10 @@ function redirectOf(
   const becomesGet = response.status === 303 || (method === "POST" && [301, 302].includes(response.status));
   const isFollowed = becomesGet || ([301, 302, 307, 308].includes(response.status) && body === null);
   if (location === null || !isFollowed) return undefined;
-  const next = new Request(new URL(location, url), { method: becomesGet ? "GET" : method, headers, signal });
+  // Under a path URL a redirect is written for the client, with a prefix that a binding's paths lack.
+  const prefix = headers.get("x-forwarded-prefix") ?? "";
+  const to = new URL(location.startsWith(`${prefix}/`) ? location.slice(prefix.length) : location, url);
+  const next = new Request(to, { method: becomesGet ? "GET" : method, headers, signal });
   next.headers.delete("content-length");
   return next;
 }

@@ -2,15 +2,26 @@
 import { beforeAll, describe, expect, test } from "vitest";
 import { buildProject } from "../../builder/build.ts";
 import { loadProject } from "../../builder/project.ts";
-import { sha256 } from "../../model/digest.ts";
-import { assetsIn } from "../support/assets.ts";
-import { scratch } from "../support/cleanup.ts";
 import { get, times } from "../support/http.ts";
-import { project, serve } from "../support/loams.ts";
+import { serve } from "../support/loams.ts";
+import { worker } from "../support/workers.ts";
 
-const source = `export default {
-  fetch: async (request) => Response.json({ ...Object.fromEntries(request.headers), body: await request.text() }),
+const SOURCE = `export default {
+  async fetch(request, env) {
+    const { pathname, searchParams } = new URL(request.url);
+    const binding = env[searchParams.get("binding")];
+    if (pathname === "/api/secret.txt" && searchParams.has("key")) return env.ASSETS.fetch(request);
+    if (binding) return binding.fetch(new URL(searchParams.get("path"), request.url), { headers: request.headers });
+    return Response.json({ ...Object.fromEntries(request.headers), body: await request.text() });
+  },
 };`;
+const CONFIG = {
+  assets: { directory: "public", binding: "ASSETS", run_worker_first: ["/api/*"] },
+  services: [{ binding: "SELF", service: "app" }],
+};
+const MANIFEST = `project = "shop"
+functions.app = { wrangler = "wrangler.json" }
+functions.plain = { entry = "src/index.js" }`;
 const FILES = {
   "index.html": "home",
   "about.html": "about",
@@ -28,33 +39,14 @@ const CLAIMS = {
 };
 
 let server;
-let snapshot;
+let folder;
 const ask = (path, options) => get(`${server.url}/fn-dev/shop/app${path}`, options);
 
-/** The project's `app` as a Worker whose assets are in the function `site`. */
-function withAssets(site) {
-  const [app, ...others] = snapshot.functions;
-  const settings = { ...app.environments.development, worker: { name: "app", assets: { site } } };
-  return {
-    ...snapshot,
-    functions: [{ ...app, environments: { development: settings, production: settings } }, ...others],
-  };
-}
-
 beforeAll(async () => {
+  const files = Object.entries(FILES).map(([path, content]) => [`public/${path}`, content]);
+  folder = worker("app", SOURCE, CONFIG, { ...Object.fromEntries(files), "loams.toml": MANIFEST });
   server = await serve();
-  const built = await buildProject(loadProject(project("shop", { app: { source }, plain: { source } })));
-  const { bytes } = await assetsIn(scratch(FILES), { run_worker_first: ["/api/*"] });
-  const settings = { ...built.snapshot.functions[0].environments.development, runner: "static" };
-  const files = { name: "files", version: sha256(bytes), contract: "static", public: false, hosts: [] };
-  snapshot = built.snapshot;
-  snapshot.functions.push({ ...files, environments: { development: settings, production: settings } });
-  for (const [digest, artifact] of built.artifacts.set(files.version, bytes))
-    await server.api("PUT", `/v1/artifacts/${digest}`, Buffer.from(artifact));
-  const { status, text } = await server.api("POST", "/v1/projects/shop/deployments", {
-    snapshot: withAssets("files"),
-  });
-  expect(status, text).toBe(201);
+  await server.deploy(folder);
 });
 
 test("a file comes from the site and all else from the Worker, each as one call", async () => {
@@ -72,11 +64,11 @@ test("a file comes from the site and all else from the Worker, each as one call"
   ]);
   expect([answers[0].text, answers[3].json.body]).toEqual(["home", "sent"]);
   const calls = async () => [
-    (await server.activity("shop", "files"))?.calls,
+    (await server.activity("shop", "app-assets"))?.calls,
     (await server.activity("shop", "app"))?.calls,
   ];
   await expect.poll(calls).toEqual([2, 2]);
-  expect((await get(`${server.url}/fn-dev/shop/files/api/secret.txt`)).status).toBe(404);
+  expect((await get(`${server.url}/fn-dev/shop/app-assets/api/secret.txt`)).status).toBe(404);
 });
 
 test.each([
@@ -107,6 +99,14 @@ test("a file answers a request for a WebSocket as any other, and refuses an uplo
   expect((await ask("/about", { method: "POST", body: Buffer.alloc(1_000_000) })).status).toBe(405);
 });
 
+test("the assets' binding reaches what the Worker guards, and a service binding is routed as a client is", async () => {
+  const via = (binding, path) => ask(`/api/?${new URLSearchParams({ binding, path })}`);
+  expect((await ask("/api/secret.txt?key")).text).toBe("guarded");
+  expect((await via("ASSETS", "/about.html")).text).toBe("about");
+  expect((await via("SELF", "/about")).text).toBe("about");
+  expect((await via("SELF", "/api/secret.txt")).json.body).toBe("");
+});
+
 test("a Worker learns its client's address from the server alone", async () => {
   const { json } = await ask("/api/", { headers: { ...CLAIMS, "x-forwarded-proto": "https" } });
   expect(json).toMatchObject({ "cf-connecting-ip": "127.0.0.1", "x-forwarded-proto": "http" });
@@ -115,9 +115,9 @@ test("a Worker learns its client's address from the server alone", async () => {
 });
 
 test.each(["plain", "nothing"])("a deploy is refused whose assets are in %s", async (site) => {
-  const { status, text } = await server.api("POST", "/v1/projects/shop/deployments", {
-    snapshot: withAssets(site),
-  });
+  const { snapshot } = await buildProject(loadProject(folder));
+  snapshot.functions[0].environments.production.worker.assets.site = site;
+  const { status, text } = await server.api("POST", "/v1/projects/shop/deployments", { snapshot });
   expect([status, text]).toEqual([400, expect.stringContaining("must be a static function of this project")]);
 });
 
