@@ -46,9 +46,17 @@ export interface SiteFile {
   spans: Record<Encoding, Span>;
 }
 
+/** No file's name is longer, and composing a long run of accents takes quadratic time. */
+const LONGEST_NAME = 255;
+
 /** Systems differ in how they compose an accented letter, so both forms of a name are one path. */
+export function composed(path: string): string {
+  if (path.length <= LONGEST_NAME) return path.normalize("NFC");
+  return path.replace(/[^/]+/g, (name) => (name.length > LONGEST_NAME ? name : name.normalize("NFC")));
+}
+
 export function keyOf(path: string): string {
-  return sha256(path.normalize("NFC")).slice(0, 2 * HASH_BYTES);
+  return sha256(composed(path)).slice(0, 2 * HASH_BYTES);
 }
 
 export function packCatalogue(files: ReadonlyMap<string, SiteFile>): Uint8Array {

@@ -120,18 +120,21 @@ function matchGlob({ literals, wildcards }: Glob, text: string, captures: Captur
 function lastPlaceOf(literal: string, text: string, end: number): number {
   const { length } = literal;
   if (length === 0) return end;
-  const borders = [0];
-  const advance = (from: number, code: number): number => {
-    let matched = from;
-    while (matched > 0 && literal.charCodeAt(length - 1 - matched) !== code)
-      matched = borders[matched - 1] ?? 0;
-    return literal.charCodeAt(length - 1 - matched) === code ? matched + 1 : 0;
-  };
-  for (let i = 1; i < length; i++)
-    borders.push(advance(borders[i - 1] ?? 0, literal.charCodeAt(length - 1 - i)));
+  if (length > end) return -1;
+  const codes = new Uint16Array(length);
+  const borders = new Uint16Array(length);
+  for (let i = 0; i < length; i++) codes[i] = literal.charCodeAt(length - 1 - i);
+  for (let i = 1; i < length; i++) borders[i] = advance(codes, borders, borders[i - 1] ?? 0, codes[i] ?? 0);
   for (let at = end - 1, matched = 0; at >= 0; at--) {
-    matched = advance(matched, text.charCodeAt(at));
+    matched = advance(codes, borders, matched, text.charCodeAt(at));
     if (matched === length) return at;
   }
   return -1;
+}
+
+/** How many of `codes` are matched after one more character. */
+function advance(codes: Uint16Array, borders: Uint16Array, before: number, code: number): number {
+  let matched = before;
+  while (matched > 0 && codes[matched] !== code) matched = borders[matched - 1] ?? 0;
+  return codes[matched] === code ? matched + 1 : 0;
 }

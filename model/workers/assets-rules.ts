@@ -5,6 +5,7 @@ import { LoamsError } from "../errors.ts";
 import { forwardable } from "../headers.ts";
 import { LIMITS, MIB } from "../limits.ts";
 import { parseJsonAs, table } from "../problems.ts";
+import { composed } from "../static-site.ts";
 import { HtmlHandling, NotFoundHandling, RunWorkerFirst } from "./assets.ts";
 import { isPattern, patternProblem } from "./assets-patterns.ts";
 
@@ -102,5 +103,5 @@ export function decodePath(path: string): string {
     );
     return isUtf8(bytes) ? bytes.toString() : name;
   };
-  return path.split("/").map(decode).join("/").replace(/\/+/g, "/").normalize("NFC");
+  return composed(path.split("/").map(decode).join("/").replace(/\/+/g, "/"));
 }

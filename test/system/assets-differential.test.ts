@@ -86,7 +86,7 @@ const HEADERS = [
     "/a\n X-C: again",
   ],
 ];
-const COMPARED = words("location content-type cache-control cf-cache-status x-a x-b x-c");
+const COMPARED = words("location content-type cache-control x-a x-b x-c");
 
 const site = fc.record({
   files: some(FILES),

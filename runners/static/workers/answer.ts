@@ -8,7 +8,7 @@ import type { InvocationContext, InvocationRequest } from "../../runner.ts";
 import { askedBy, type Representation, type RequestHeaders, represent } from "../representation.ts";
 import type { Page } from "./pages.ts";
 import type { Rules } from "./rules.ts";
-import { type Assets, TOO_LONG, urlOf, type Verdict, verdictOn, withinBase } from "./verdict.ts";
+import { type Assets, isOutsideBase, TOO_LONG, urlOf, type Verdict, verdictOn } from "./verdict.ts";
 
 const REVALIDATE = "public, max-age=0, must-revalidate";
 
@@ -25,7 +25,7 @@ export async function assetAnswerOf(
   if (!url) return bare(TOO_LONG, asked);
   // A page's relative links need the slash after a path URL's prefix.
   if (!request.target.startsWith("/")) return bare({ status: 307, location: `/${url.search}` }, asked);
-  if (withinBase(assets.rules, url.pathname) === undefined) return bare({ status: 404 }, asked);
+  if (isOutsideBase(assets.rules, url)) return bare({ status: 404 }, asked);
   const overrides = overridesFor(assets.rules, url);
   if (!overrides) return bare(TOO_LONG, asked);
 

@@ -38,8 +38,12 @@ export async function takes(assets: Assets, request: RequestHead): Promise<boole
   return (await verdictOn(assets, request.method, url, workerFirst !== false || isNavigation)) !== undefined;
 }
 
+export function isOutsideBase(rules: Rules, { pathname }: URL): boolean {
+  return rules.settings.base !== "" && withinBase(rules, pathname) === undefined;
+}
+
 /** The path below `base_path`, decoded. Empty for the base itself, and undefined outside it. */
-export function withinBase({ settings: { base } }: Rules, pathname: string): string | undefined {
+function withinBase({ settings: { base } }: Rules, pathname: string): string | undefined {
   const path = decodePath(pathname);
   return `${path}/`.startsWith(`${base}/`) ? path.slice(base.length) : undefined;
 }
@@ -52,7 +56,7 @@ export async function verdictOn(
   mayFallBack: boolean,
 ): Promise<Verdict | undefined> {
   const judge = (pathname: string) => verdictOnPath(assets, method, pathname, url.search, mayFallBack);
-  if (withinBase(assets.rules, url.pathname) === undefined) return undefined;
+  if (isOutsideBase(assets.rules, url)) return undefined;
   const match = assets.rules.redirectFor(url.pathname);
   if (!match) return judge(url.pathname);
 
