@@ -89,7 +89,7 @@ function rulesOf(
     takesNavigation:
       flags.includes(NAVIGATION.on) ||
       (compatibilityDate >= NAVIGATION.since && !flags.includes(NAVIGATION.off)),
-    redirects: redirectsIn(redirects),
+    redirects: redirectsIn(redirects, html),
     headers: headerRulesIn(headers),
   };
   log.push(...redirects.warnings, ...headers.warnings);

@@ -7,6 +7,8 @@ import { LIMITS } from "../limits.ts";
 const SPLAT = "splat";
 const WILDCARD = /(\*|:[A-Za-z]\w*)/;
 const PLACEHOLDER = /:[A-Za-z]\w*/g;
+/** Only a part with several wildcards has to be searched. Hundreds of rules may, so a longer one matches none. */
+const MOST_SEARCHED = 1024;
 
 export type Captures = Map<string, string>;
 
@@ -59,10 +61,12 @@ export class Pattern {
     return this.#parts.every((part, i) => {
       const text = given[splat && i > splat.at ? i + surplus : i] ?? "";
       if (typeof part === "string") return part === text;
+      const last = i === splat?.at ? (given[i + surplus] ?? "") : text;
+      if (part.wildcards.length > 1 && Math.max(text.length, last.length) > MOST_SEARCHED) return false;
       if (i !== splat?.at || surplus === 0) return matchGlob(part, text, captures);
       if (!matchGlob(splat.opening, text, captures)) return false;
       const first = captures.get(SPLAT);
-      if (!matchGlob(splat.closing, given[i + surplus] ?? "", captures)) return false;
+      if (!matchGlob(splat.closing, last, captures)) return false;
       captures.set(
         SPLAT,
         [first, ...given.slice(i + 1, i + surplus), captures.get(SPLAT)].join(this.#separator),

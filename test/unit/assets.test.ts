@@ -39,6 +39,14 @@ describe("the config", () => {
     expect(await ask("/a%20bc")).toMatchObject({ status: 404, isTaken: false });
   });
 
+  test("serves its index page at the bare base when slashes are dropped", async () => {
+    const { ask } = await site(
+      { "index.html": "home" },
+      { base_path: "/docs", html_handling: "drop-trailing-slash" },
+    );
+    expect([(await ask("/docs")).text, (await ask("/docs/")).headers.location]).toEqual(["home", "/docs"]);
+  });
+
   test("may name an empty folder, and needs a Worker to run one first", async () => {
     expect(await (await site({})).ask("/")).toMatchObject({ status: 404, isTaken: false });
     await expect(assetsIn(scratch(), { run_worker_first: true }, { hasWorker: false })).rejects.toThrow(
@@ -267,7 +275,8 @@ describe("a pattern", () => {
       { _redirects: `${source} /b` },
       { run_worker_first: [`/${"*-".repeat(40)}x*`] },
     );
-    expect(await ask(`/${"-".repeat(16_000)}`)).toMatchObject({ status: 404, isTaken: false });
+    for (const length of [1000, 16_000])
+      expect(await ask(`/${"-".repeat(length)}`)).toMatchObject({ status: 404, isTaken: false });
   });
 });
 

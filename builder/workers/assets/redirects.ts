@@ -1,11 +1,12 @@
 import { LIMITS } from "../../../model/limits.ts";
+import type { HtmlHandling } from "../../../model/workers/assets.ts";
 import { isPattern } from "../../../model/workers/assets-patterns.ts";
 import { Redirect } from "../../../model/workers/assets-rules.ts";
 import { type Line, normalUrl, type RuleFile } from "./rule-file.ts";
 
 const DEFAULT_STATUS = "302";
 
-export function redirectsIn(file: RuleFile): Redirect[] {
+export function redirectsIn(file: RuleFile, html: HtmlHandling): Redirect[] {
   const bySource = new Map<string, Redirect>();
   const plain = { count: 0, most: LIMITS.plainRedirects, what: "plain sources" };
   const patterns = { count: 0, most: LIMITS.assetPatterns, what: 'sources with "*" or a placeholder' };
@@ -13,7 +14,7 @@ export function redirectsIn(file: RuleFile): Redirect[] {
     const redirect = redirectOn(line, file);
     if (!redirect) continue;
     const kind = isPattern(redirect.source) ? patterns : plain;
-    if (isLoop(redirect))
+    if (isLoop(redirect, html))
       file.skip(
         line,
         'Cloudflare takes it for a loop, since an index page redirects to its folder; name the folder, or set not_found_handling = "single-page-application"',
@@ -41,6 +42,7 @@ function redirectOn(line: Line, file: RuleFile): Redirect | undefined {
   });
 }
 
-function isLoop({ source, destination }: Redirect): boolean {
-  return /\/\*?$/.test(source) && destination.startsWith("/") && /\/index(?:\.html)?$/.test(destination);
+function isLoop({ source, destination }: Redirect, html: HtmlHandling): boolean {
+  const isOfAFolder = source.endsWith("/*") || (source.endsWith("/") && html !== "none");
+  return isOfAFolder && destination.startsWith("/") && /\/index(?:\.html)?$/.test(destination);
 }

@@ -83,11 +83,13 @@ async function verdictOnPath(
   const within = withinBase(rules, pathname);
   if (within === undefined) return undefined;
   const path = within || "/";
-  const page =
-    (await pageAt(path, html, find)) ?? (await fallbackAt(path, mayFallBack ? notFound : "none", find));
+  const own = await pageAt(path, html, find);
+  const page = own ?? (await fallbackAt(path, mayFallBack ? notFound : "none", find));
   if (!page) return undefined;
   if (method !== "GET" && method !== "HEAD") return { status: 405 };
+  // The base itself has no slash to keep, unless its index page wants one.
+  const isBare = base !== "" && (own ? path === "/" && html === "drop-trailing-slash" : within === "");
   // A file is served under one spelling alone, so that no other gets past a pattern of `run_worker_first`.
-  const home = (base + page.home).split("/").map(encodeURIComponent).join("/");
+  const home = (isBare ? base : base + page.home).split("/").map(encodeURIComponent).join("/");
   return home === pathname ? { page } : { status: 307, location: home + search };
 }
