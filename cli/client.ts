@@ -11,17 +11,6 @@ interface Call {
   isRollout?: boolean;
 }
 
-const ROLLOUT_MS = 3_600_000;
-
-/** Node's own `fetch` waits five minutes for a head. */
-async function patientFetch(
-  url: URL,
-  init: { method: string; headers: Record<string, string>; body: Uint8Array | string },
-): Promise<Response> {
-  const { Agent, fetch } = await import("undici");
-  return fetch(url, { ...init, dispatcher: new Agent({ headersTimeout: ROLLOUT_MS }) });
-}
-
 /** The control API, acting in one org if one is named. */
 export class Client {
   readonly #credentials: Credentials;
@@ -52,7 +41,8 @@ export class Client {
       if (value !== undefined) url.searchParams.set(name, String(value));
     }
     const isBytes = body instanceof Uint8Array;
-    const response = await (isRollout ? patientFetch : fetch)(url, {
+    const ask = isRollout ? (await import("./patient-fetch.ts")).patientFetch : fetch;
+    const response = await ask(url, {
       method,
       headers: {
         authorization: `Bearer ${token}`,

@@ -1,6 +1,8 @@
 /** Runs the CLI on Node 24. This file and what it imports statically must run on Node 20. */
 import { spawn } from "node:child_process";
 import { Socket } from "node:net";
+import { join } from "node:path";
+import { cacheFolder } from "./cache-folder.ts";
 import { pinnedNode } from "./pinned-node.ts";
 
 /** The gateway needs options of `node:http` and `node:http2` that came in the course of Node 24. */
@@ -14,7 +16,7 @@ try {
   if (process.versions.node.localeCompare(NEEDED, "en", { numeric: true }) >= 0) {
     if (wasRelaunched) dieWithLauncher();
     else delete process.env.LOAMS_LAUNCHER_PID;
-    await import("./main.ts");
+    await runHere();
   } else if (wasRelaunched) {
     throw new Error(`LOAMS_NODE is Node ${process.versions.node}, and Loams needs ${NEEDED} or later`);
   } else {
@@ -22,6 +24,16 @@ try {
   }
 } catch (error) {
   fail(error);
+}
+
+async function runHere(): Promise<void> {
+  try {
+    // Node's own choice is a folder in /tmp, which another user could have made. NODE_COMPILE_CACHE comes first.
+    process.getBuiltinModule("node:module").enableCompileCache(join(cacheFolder(), "compiled"));
+  } catch {
+    // A user with no home, as in some containers, does without.
+  }
+  await import(import.meta.resolve("#package/dist/cli/bundle/main.js"));
 }
 
 function relaunch(node: string): void {

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { NODE_SHA256 } from "../model/pinned-node.ts";
+import { cacheFolder } from "./cache-folder.ts";
 
 const REMEDY = "Run Loams with Node 24 or later, or set LOAMS_NODE to one";
 
@@ -12,8 +12,7 @@ export function pinnedNode(): string {
   const path = locate();
   // Hashing takes a while, so a file that has passed is remembered until it changes.
   const { dev, ino, ctimeMs } = statSync(path);
-  const cache = process.env.XDG_CACHE_HOME || join(homedir(), ".cache");
-  const stamp = join(cache, "loams", "verified", `${NODE_SHA256[process.arch]}-${dev}-${ino}-${ctimeMs}`);
+  const stamp = join(cacheFolder(), "verified", `${NODE_SHA256[process.arch]}-${dev}-${ino}-${ctimeMs}`);
   if (existsSync(stamp)) return path;
   if (createHash("sha256").update(readFileSync(path)).digest("hex") !== NODE_SHA256[process.arch]) {
     throw new Error(`${path} is not the Node that Loams has pinned. ${REMEDY}`);

@@ -12,12 +12,14 @@ import { SECRETS_MANAGER_BUNDLE } from "../model/lambda-protocol.ts";
 import { Manifest } from "../model/manifest.ts";
 import { DAPR_SIDECAR, PORT_SERVER } from "../model/port-server.ts";
 import { ADAPTER_PARTS } from "../model/typed/protocol.ts";
+import { bundleCli } from "./bundle-cli.ts";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 rmSync("dist", { recursive: true, force: true });
 
 const tsc = fileURLToPath(import.meta.resolve("typescript/bin/tsc"));
 execFileSync(process.execPath, [tsc, "-p", "tsconfig.build.json"], { stdio: "inherit" });
+await bundleCli();
 
 /** The entry stays apart from the runtime and the app, since imports are all that orders their loading. */
 const siblings: Plugin = {

@@ -1,0 +1,77 @@
+/** Bundles the CLI. Finding and reading its thousand modules one by one would take most of a command's start. */
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { build, type Metafile, type Plugin } from "esbuild";
+
+const FOLDER = "dist/cli/bundle";
+
+/** Those that every server loads. They go in with all that they import, and any other package stays where npm put it. */
+const HELD = [
+  ...["@bufbuild/protobuf", "@hono/node-server", "@hono/zod-openapi", "commander", "croner"],
+  ...["fastest-levenshtein", "fflate", "fresh", "hono", "http-cache-semantics", "ignore", "ipaddr.js"],
+  ...["jsonc-parser", "kysely", "lru-cache", "mime", "negotiator", "prom-client", "range-parser"],
+  ...["smol-toml", "tar-stream", "undici", "yaml", "zod"],
+];
+
+/** Each is started by its name, from the folder of the code that starts it. */
+const THREADS = [
+  "runners/logs/source-map-worker.ts",
+  "services/identity/biscuit-worker.ts",
+  "store/sqlite-worker.ts",
+];
+
+/** Tests set a server's time through it. */
+const CLOCK = "model/clock.ts";
+
+const PACKAGE_NAME = /^(?:@[^/]+\/)?[^/]+/;
+
+const leftOut: Plugin = {
+  name: "left-out",
+  setup({ onResolve }) {
+    onResolve({ filter: /^[@a-z]/ }, ({ path, importer, kind }) => {
+      const isHeld = importer.includes("/node_modules/") || HELD.includes(PACKAGE_NAME.exec(path)?.[0] ?? "");
+      // Of a CommonJS package, that would give only a default export.
+      if (kind === "dynamic-import" && HELD.includes(path))
+        return {
+          errors: [{ text: `Import ${path} statically, in a module that is loaded when it is needed` }],
+        };
+      return isHeld ? undefined : { path, external: true };
+    });
+  },
+};
+
+export async function bundleCli(): Promise<void> {
+  const { metafile } = await build({
+    entryPoints: ["cli/main.ts", ...THREADS, CLOCK].map((it) => ({
+      in: `./${it}`,
+      out: basename(it, ".ts"),
+    })),
+    outdir: FOLDER,
+    bundle: true,
+    splitting: true,
+    format: "esm",
+    platform: "node",
+    target: "node24",
+    // The build that Node would take hides its imports from a bundler.
+    alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
+    metafile: true,
+    banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
+    plugins: [leftOut],
+  });
+  writeFileSync(join(FOLDER, "LICENSES.txt"), licencesOf(metafile));
+}
+
+function licencesOf({ inputs }: Metafile): string {
+  const folders = Object.keys(inputs).flatMap(
+    (path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? [],
+  );
+  const notices = [...new Set(folders)].map((folder) => {
+    const { name, version, license } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"));
+    const files = readdirSync(folder).filter((file) => /^(?:licen[cs]e|notice)/i.test(file));
+    return [
+      `${name} ${version}: ${license}`,
+      ...files.map((it) => readFileSync(join(folder, it), "utf8")),
+    ].join("\n\n");
+  });
+  return notices.sort().join(`\n\n${"-".repeat(80)}\n\n`);
+}
