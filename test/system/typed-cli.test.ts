@@ -69,7 +69,7 @@ describe("saving and testing", () => {
     const { status, stderr } = await here("invoke", "counter", "--number", "1", "--input", '{"spin":true}');
     expect([status, stderr]).toEqual([1, expect.stringMatching("CPU_LIMIT")]);
     expect(await live()).toMatchObject({ calls: 3 });
-    expect(await server.activity("desk", "counter")).toMatchObject({ calls: 3, errors: 0 });
+    await expect.poll(() => server.activity("desk", "counter")).toMatchObject({ calls: 3, errors: 0 });
   });
 
   test.each([
