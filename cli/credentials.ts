@@ -52,7 +52,7 @@ function credentialsIn(folder: string): Credentials | undefined {
   return { url: admin_url, token: operatorToken(folder) };
 }
 
-export function operatorToken(folder: string): string {
+function operatorToken(folder: string): string {
   return readFileSync(join(folder, ADMIN_TOKEN_FILE), "utf8").trim();
 }
 

@@ -7,6 +7,7 @@ import type { NodeStatus } from "../model/api.ts";
 import { LoamsError, messageOf } from "../model/errors.ts";
 import { FairShare } from "../model/fair-share.ts";
 import { MIB } from "../model/limits.ts";
+import type { Logger } from "../model/log.ts";
 import type { RemoteServices } from "../model/services-protocol.ts";
 import { STATIC_RUNNER } from "../model/static-manifest.ts";
 import type { KnativeHost } from "../runners/knative/knative.ts";
@@ -64,8 +65,12 @@ export function openSandboxes(owner: string, useCgroups: boolean): Promise<Sandb
 }
 
 /** Starts the runners that this server offers. */
-export async function startRunners(config: Config, sandboxes: Sandboxes, lent: Lent): Promise<Runners> {
-  const isolation = await isolationOf(config, sandboxes, lent);
+export async function startRunners(
+  config: Config,
+  sandboxes: Sandboxes,
+  isolation: Isolation,
+  lent: Lent,
+): Promise<Runners> {
   const codeRoot = join(config.data, "code");
   await rm(codeRoot, { recursive: true, force: true });
   const memoryBytes = config.memory_mb === undefined ? memoryLimit() * MEMORY_SHARE : config.memory_mb * MIB;
@@ -123,10 +128,10 @@ export async function startRunners(config: Config, sandboxes: Sandboxes, lent: L
   };
 }
 
-async function isolationOf(
+export async function isolationOf(
   { sandbox, allow_unsandboxed }: Config,
   sandboxes: Sandboxes,
-  { logger }: Lent,
+  logger: Logger,
 ): Promise<Isolation> {
   const obstacle = await obstacleTo(sandbox, sandboxes, workerdPath());
   if (obstacle === undefined) return sandbox;

@@ -2,7 +2,8 @@
 import { createServer } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { getRequestListener } from "@hono/node-server";
-import { controlApi } from "../control/api/api.ts";
+import { activationOf } from "../control/activation.ts";
+import type { ApiParts } from "../control/api/parts.ts";
 import { AwsSetup } from "../control/aws-setup.ts";
 import { egressWarnings } from "../control/checks.ts";
 import { Provisioner } from "../control/provisioner.ts";
@@ -16,7 +17,7 @@ import { InternalTrigger } from "../gateway/internal-trigger.ts";
 import type { Outcome } from "../gateway/outcome.ts";
 import { Routes } from "../gateway/routes.ts";
 import { endpointTrigger } from "../gateway/typed/endpoint-trigger.ts";
-import type { NodeStatus } from "../model/api.ts";
+import type { Activation, NodeStatus } from "../model/api.ts";
 import { systemClock } from "../model/clock.ts";
 import { FairShare } from "../model/fair-share.ts";
 import type { EgressPolicy } from "../model/host-rules.ts";
@@ -24,16 +25,19 @@ import { MIB } from "../model/limits.ts";
 import type { LogEntry, Logger } from "../model/log.ts";
 import { DEFAULT_ORG } from "../model/org.ts";
 import type { LogSource, Placement } from "../model/revision.ts";
+import type { Snapshot } from "../model/snapshot.ts";
 import { descriptorLimit } from "../sandbox/machine.ts";
-import { openStore } from "../store/store.ts";
+import { storeOn } from "../store/store.ts";
+import type { Database } from "../store/tables.ts";
 import { type Calls, wireCalls } from "./calls.ts";
 import { followCertificate, readCertificate } from "./certificate.ts";
 import type { Config } from "./config.ts";
 import { announce, ensureOperator, retract } from "./data-folder.ts";
+import { heldUntil } from "./held-requests.ts";
 import { openLambdaAccounts } from "./lambda.ts";
 import { listen } from "./listener.ts";
 import { startObservers } from "./observers.ts";
-import { openSandboxes, startRunners } from "./runners.ts";
+import { isolationOf, openSandboxes, startRunners } from "./runners.ts";
 import { startServices } from "./services.ts";
 import { type Typed, wireTyped } from "./typed.ts";
 import { VERSION } from "./version.ts";
@@ -46,6 +50,8 @@ const DESCRIPTOR_SHARE = 0.2;
 
 /** With these the server runs the user's own code: any egress is granted, and a project's only app answers at `/`. */
 export interface DevHooks {
+  /** Requests wait for this, so that none meets the code of an earlier run, or no code. */
+  firstBuild: Promise<void>;
   onOutcome(outcome: Outcome): void;
   onLog(revision: LogSource, entry: LogEntry): void;
 }
@@ -54,6 +60,12 @@ export interface Server {
   url: string;
   adminUrl: string;
   sandbox: NodeStatus["sandbox"];
+  /** For `loams dev`: stores a build's artifacts, by digest, and serves it in development. */
+  deploy(build: {
+    snapshot: Snapshot;
+    artifacts: ReadonlyMap<string, Uint8Array>;
+    log: string;
+  }): Promise<Activation>;
   /** For `loams dev`: a project's secrets in development, which are held in memory and come before stored ones. */
   lendSecrets(project: string, values: ReadonlyMap<string, string>): void;
   /** Hides those in a text. */
@@ -64,22 +76,13 @@ export interface Server {
   close(impatience?: AbortSignal): Promise<void>;
 }
 
-export async function startServer(config: Config, logger: Logger, dev?: DevHooks): Promise<Server> {
-  const parts = new AsyncDisposableStack();
-  try {
-    return await assemble(parts, config, logger, dev);
-  } catch (error) {
-    await parts.disposeAsync();
-    throw error;
-  }
-}
-
 function inDevelopment(project: string): Placement {
   return { org: DEFAULT_ORG, project, environment: "development" };
 }
 
-async function assemble(
+export async function assemble(
   parts: AsyncDisposableStack,
+  database: Database,
   config: Config,
   logger: Logger,
   dev?: DevHooks,
@@ -88,11 +91,15 @@ async function assemble(
     parts.adopt(await part, (it) => it.close());
   const capacity = Math.floor(descriptorLimit() * DESCRIPTOR_SHARE);
 
-  const store = await keep(openStore(config.data, logger, config.secrets_key));
+  const store = await keep(storeOn(database, config.data, logger, config.secrets_key));
   await retract(config.data);
   parts.defer(() => retract(config.data));
   await ensureOperator(config.data, store);
   const sandboxes = await keep(openSandboxes(config.data, config.cgroups));
+  // The trial is mostly other processes' work, so it goes on beside what follows.
+  const isolation = isolationOf(config, sandboxes, logger);
+  const trial = Promise.allSettled([isolation]);
+  parts.defer(async () => void (await trial));
   const observers = await keep(startObservers(config, logger));
 
   const routes = new Routes(config.domain, dev !== undefined, (functions) => {
@@ -126,7 +133,7 @@ async function assemble(
   );
   const { secrets } = services;
   const runners = await keep(
-    startRunners(config, sandboxes, {
+    startRunners(config, sandboxes, await isolation, {
       accountOf: lambda.accountOf,
       describe: lambda.describe,
       egressOf,
@@ -208,13 +215,13 @@ async function assemble(
     }),
   );
   const certificate = readCertificate(config);
-  const gateway = publicServer(trigger, certificate);
+  const gateway = publicServer(dev ? heldUntil(dev.firstBuild, trigger) : trigger, certificate);
   parts.defer(followCertificate(config, (renewed) => gateway.setCertificate(renewed), logger));
   // Room for idle connections beside those with a call, but not for all descriptors.
   gateway.maxConnections = Math.floor(capacity * 1.5);
   const publicSide = await keep(listen(gateway, config.host, config.port, "--port", certificate && "https"));
 
-  const api = controlApi({
+  const apiParts: ApiParts = {
     ...{ version: VERSION, store, rollout, sites: routes, scheduler: typed.scheduler, logger },
     tester: new Tester({ ...rolloutParts, run: (order) => typed.executor.run(order) }),
     publicUrl: config.public_url ?? publicSide.url,
@@ -235,8 +242,16 @@ async function assemble(
     },
     rotateSandboxKeys: services.identity.rotateKeys,
     isReady: () => gateway.listening,
-  });
-  const admin = createServer(getRequestListener(api.fetch));
+  };
+  // Its routes are slow to load, and `loams dev` is seldom asked for one.
+  const load = async () => (await import("../control/api/api.ts")).controlApi(apiParts);
+  let api = dev ? undefined : Promise.resolve(await load());
+  const admin = createServer(
+    getRequestListener(async (request, env) => {
+      api ??= load();
+      return (await api).fetch(request, env);
+    }),
+  );
   const adminSide = await keep(listen(admin, config.admin_host, config.admin_port, "--admin-port"));
   typed.scheduler.start();
 
@@ -244,6 +259,14 @@ async function assemble(
     url: publicSide.url,
     adminUrl: adminSide.url,
     sandbox: runners.sandbox,
+    async deploy({ snapshot, artifacts, log: buildLog }) {
+      const org = store.orgs.get(DEFAULT_ORG);
+      const missing = await store.artifacts.missing(org.name, [...artifacts.keys()]);
+      for (const [digest, bytes] of artifacts)
+        if (missing.includes(digest)) await store.artifacts.put(org, digest, bytes);
+      const deployment = { org: org.name, project: snapshot.project, buildLog, createdBy: "dev" };
+      return activationOf(await rollout.deploy(deployment, snapshot), apiParts);
+    },
     lendSecrets: (project, values) => secrets.lend(inDevelopment(project), values),
     redact: (project, text) => secrets.redact(inDevelopment(project), text),
     announce: () => announce(config.data, publicSide.url, adminSide.url),

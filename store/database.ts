@@ -1,4 +1,4 @@
-import { mkdir, writeFile } from "node:fs/promises";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Kysely, sql } from "kysely";
 import { Migrator } from "kysely/migration";
@@ -14,9 +14,10 @@ const FILE = "loams.sqlite";
 /** Opens the database in a data folder, which no other process may then open. `destroy` closes it. */
 export async function openDatabase(folder: string): Promise<Database> {
   const path = join(folder, FILE);
-  await mkdir(folder, { recursive: true, mode: 0o700 });
+  // Nothing is awaited before the thread has been started, so that it can start beside other work.
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
   // SQLite gives its side files the mode of this one.
-  await writeFile(path, "", { flag: "a", mode: 0o600 });
+  writeFileSync(path, "", { flag: "a", mode: 0o600 });
   const database = new Kysely<Tables>({ dialect: sqliteDialect(path) });
   try {
     await sql`select 1`.execute(database);

@@ -33,6 +33,7 @@ import { Sealer } from "./sealer.ts";
 import { SecretRows } from "./secrets.ts";
 import { StateStore } from "./state.ts";
 import { Sweeper } from "./sweeper.ts";
+import type { Database } from "./tables.ts";
 import { Tokens } from "./tokens.ts";
 import { Approvals } from "./typed/approvals.ts";
 import { Audit } from "./typed/audit.ts";
@@ -86,12 +87,17 @@ export interface Store {
   close(): Promise<void>;
 }
 
-export async function openStore(
+export async function openStore(folder: string, logger: Logger, keyFile?: string): Promise<Store> {
+  return storeOn(await openDatabase(folder), folder, logger, keyFile);
+}
+
+/** The database is the store's to close from then on, even if this fails. */
+export async function storeOn(
+  database: Database,
   folder: string,
   logger: Logger,
   keyFile = join(folder, KEY_FILE),
 ): Promise<Store> {
-  const database = await openDatabase(folder);
   try {
     await migrate(database);
     const sealer = await Sealer.load(database, keyFile, logger);

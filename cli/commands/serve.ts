@@ -1,5 +1,5 @@
 import { destination, pino } from "pino";
-import { startServer } from "../../server/server.ts";
+import { startServer } from "../../server/start.ts";
 import { configOf, type ServerFlags } from "../settings.ts";
 import { stopRequests } from "../signals.ts";
 

@@ -3,8 +3,8 @@ import { Activation, Deployment, FailedBuild, NewDeployment, type Project } from
 import { LoamsError } from "../../model/errors.ts";
 import { ENVIRONMENTS, Environment } from "../../model/names.ts";
 import { table } from "../../model/problems.ts";
-import { endpointsOf } from "../../model/site.ts";
 import type { DeploymentRow } from "../../store/deployments.ts";
+import { activationOf } from "../activation.ts";
 import { type Activated, noSuchDeployment } from "../rollout.ts";
 import { functionsIn } from "../sites.ts";
 import { orgToDeployIn, projectIn } from "./access.ts";
@@ -14,31 +14,9 @@ import type { Api, ApiParts } from "./parts.ts";
 const DeploymentId = z.string().max(100);
 const inProject = { params: ProjectParam, query: OrgQuery };
 
-export function deploymentRoutes(
-  api: Api,
-  { store, rollout, urlsOf, publicUrl, warningsOf }: ApiParts,
-): void {
-  function activationOf({ id, site, warnings }: Activated): Activation {
-    const functions = site.functions.map((fn) => {
-      const { function: name, version, runner, burst } = fn.revision;
-      return { name, version, runner, burst, typed: fn.typed && (true as const), urls: urlsOf(fn) };
-    });
-    const { org, project, environment } = site;
-    const endpoints = endpointsOf(site).map(({ name, endpoint, prefix }) => ({
-      name,
-      kind: endpoint.kind,
-      url: new URL(prefix, publicUrl).href,
-    }));
-    return {
-      id,
-      org,
-      project,
-      environment,
-      functions,
-      endpoints,
-      warnings: [...warningsOf(site), ...warnings],
-    };
-  }
+export function deploymentRoutes(api: Api, parts: ApiParts): void {
+  const { store, rollout } = parts;
+  const described = (activated: Activated): Activation => activationOf(activated, parts);
 
   api.openapi(
     {
@@ -55,7 +33,7 @@ export function deploymentRoutes(
         throw new LoamsError("VALIDATION_ERROR", "The snapshot is of another project");
       const org = await orgToDeployIn(store, c.var.token, project, c.req.valid("query").org);
       return c.json(
-        activationOf(await rollout.deploy({ org, project, buildLog, createdBy: c.var.token.id }, snapshot)),
+        described(await rollout.deploy({ org, project, buildLog, createdBy: c.var.token.id }, snapshot)),
         201,
       );
     },
@@ -125,7 +103,7 @@ export function deploymentRoutes(
     },
     async (c) => {
       const project = await projectIn(store, c);
-      return c.json(activationOf(await rollout.release(project)), 200);
+      return c.json(described(await rollout.release(project)), 200);
     },
   );
 
@@ -143,7 +121,7 @@ export function deploymentRoutes(
     async (c) => {
       const project = await projectIn(store, c);
       const { environment, to } = c.req.valid("json");
-      return c.json(activationOf(await rollout.rollback(project, environment, to)), 200);
+      return c.json(described(await rollout.rollback(project, environment, to)), 200);
     },
   );
 }

@@ -1,7 +1,7 @@
 import { readFileSync, statSync, symlinkSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { scratch, write } from "../support/cleanup.ts";
 import { get } from "../support/http.ts";
 import { answering, dev, FREE_PORTS, project, run, serve, start, tail } from "../support/loams.ts";
@@ -36,6 +36,15 @@ describe("dev", () => {
     write(folder, { "src/lib/new.ts": answering("two").source });
     await running.says("Rebuilt");
     expect((await get(running.url)).text).toBe("two");
+  });
+
+  test("a request during the first build waits for it, and never meets the code of the last run", async () => {
+    const folder = project("shop", { app: answering("old") });
+    const earlier = await dev(folder);
+    await earlier.stop();
+    write(folder, { "src/app.ts": answering("new").source });
+    start(["dev", folder, ...FREE_PORTS, "--port", new URL(earlier.url).port]);
+    expect((await vi.waitFor(() => get(earlier.url), { timeout: 30_000, interval: 5 })).text).toBe("new");
   });
 
   test("without bubblewrap runs with a notice, where serve refuses", async () => {

@@ -1,0 +1,57 @@
+import { realpathSync } from "node:fs";
+import { basename, dirname, resolve } from "node:path";
+import { type Build, buildProject } from "../builder/build.ts";
+import { loadProject, type Project } from "../builder/project.ts";
+import { IGNORE_FILE } from "../builder/workers/assets/published.ts";
+import { messageOf } from "../model/errors.ts";
+import { type DevSecrets, devSecrets } from "./dev-secrets.ts";
+import { foldersOf, type Sources } from "./watched-folders.ts";
+import { Watcher } from "./watcher.ts";
+
+export type Attempt = { build: Build; secrets: DevSecrets; startedAt: number } | { failure: string };
+
+/**
+ * Builds a project now, and again after each change, until `signal` fires.
+ * The next build begins when it is asked for, and whatever has changed meanwhile is in it.
+ */
+export async function* buildsOf(folder: string, signal: AbortSignal): AsyncGenerator<Attempt, void> {
+  const root = realpathSync(folder);
+  let changed = Promise.withResolvers<void>();
+  const wake = (): void => changed.resolve();
+  using watching = new DisposableStack();
+  const watcher = watching.adopt(new Watcher(wake), (it) => it.close());
+  signal.addEventListener("abort", wake, { once: true });
+  let sources: Sources = { files: new Set(), trees: [], isIncomplete: false };
+
+  async function attempt(): Promise<Attempt> {
+    const startedAt = performance.now();
+    try {
+      const project = { ...loadProject(root), isDev: true };
+      const build = await buildProject(project);
+      sources = { files: build.inputs, trees: treesOf(project, build), isIncomplete: false };
+      return { build, secrets: devSecrets(root, build.snapshot), startedAt };
+    } catch (error) {
+      sources = { ...sources, isIncomplete: true };
+      return { failure: messageOf(error) };
+    }
+  }
+
+  while (!signal.aborted) {
+    changed = Promise.withResolvers();
+    watcher.cover(foldersOf(root, sources));
+    const readAt = Date.now();
+    const result = await attempt();
+    watcher.cover(foldersOf(root, sources), readAt);
+    yield result;
+    await changed.promise;
+  }
+}
+
+/** The folders of apps, of sites and of Workers' assets. */
+function treesOf({ root, manifest }: Project, { inputs }: Build): string[] {
+  const whole = Object.values(manifest.functions).filter(
+    ({ contract }) => contract === "static" || contract === "http-port",
+  );
+  const ofAssets = [...inputs].filter((path) => basename(path) === IGNORE_FILE).map((path) => dirname(path));
+  return [...whole.map(({ dir = "." }) => resolve(root, dir)), ...ofAssets];
+}
