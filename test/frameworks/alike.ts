@@ -5,6 +5,9 @@ import { ask } from "./sites.ts";
 const INCIDENTAL =
   /^(cf-cache-status|connection|content-length|date|keep-alive|transfer-encoding|x-loams-.*)$/;
 
+/** Loams serves ranges and compressed copies of an asset, and says so. Wrangler does not. */
+const ADDED_TO_ASSETS = { "accept-ranges": "bytes", vary: "Accept-Encoding" };
+
 function essenceOf({ status, headers, text }, { origin }) {
   const portable = (value) => value.replaceAll(origin, "ORIGIN");
   const kept = Object.entries(headers)
@@ -17,12 +20,15 @@ function essenceOf({ status, headers, text }, { origin }) {
   };
 }
 
-/** Asks every site, expects each to answer as the first does, and returns that answer. */
+/** Asks every site, expects each to answer as the first, wrangler's, does, and returns that answer. */
 export async function alike(sites, path, options) {
-  const [reference, ...others] = await Promise.all(
-    sites.map(async (site) => essenceOf(await ask(site, path, options), site)),
-  );
+  const answers = await Promise.all(sites.map((site) => ask(site, path, options)));
+  const isAsset = "cf-cache-status" in answers[0].headers;
+  const [reference, ...others] = answers.map((answer, i) => essenceOf(answer, sites[i]));
   for (const [i, answer] of others.entries()) {
+    for (const [name, value] of isAsset ? Object.entries(ADDED_TO_ASSETS) : []) {
+      if (answer.headers[name] === value && !(name in reference.headers)) delete answer.headers[name];
+    }
     expect.soft(answer, `${path} on ${sites[i + 1].name}`).toEqual(reference);
   }
   return reference;

@@ -174,6 +174,15 @@ describe("Next.js", () => {
   prerenders(sites, "/about");
   hydrates(sites);
 
+  test("gives the original image where wrangler's Images binding makes a smaller one", async () => {
+    const [wrangler, ...loams] = sites;
+    const resized = (site) =>
+      ask(site, "/_next/image?url=/square.png&w=32&q=75", { headers: { accept: "image/webp" } });
+    expect((await resized(wrangler)).headers["content-type"]).toBe("image/webp");
+    const { bytes } = await ask(wrangler, "/square.png");
+    for (const site of loams) expect(await resized(site), site.name).toMatchObject({ status: 200, bytes });
+  });
+
   test("keeps a page in R2, and renders it again through its binding to itself", async () => {
     for (const site of sites) {
       const visit = async () => {
