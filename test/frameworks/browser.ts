@@ -13,7 +13,7 @@ export async function launchChromium() {
       "--disable-gpu",
       "--disable-quic",
       "--no-proxy-server",
-      "--host-resolver-rules=MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ],
   });
   atEnd(() => browser.close());

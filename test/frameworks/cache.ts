@@ -69,7 +69,8 @@ async function lock(file: string): Promise<() => void> {
 async function run({ folder, command, env }: Recipe): Promise<void> {
   const child = spawn("timeout", ["--foreground", `${DEADLINE_SECONDS}`, "sh", "-c", command], {
     cwd: folder,
-    env,
+    // The frameworks need a newer Node than the machine may have, and npm leaves out what its own can't run.
+    env: { ...env, PATH: `${dirname(process.execPath)}:${env.PATH}` },
     stdio: ["ignore", "pipe", "pipe"],
   });
   const output: Buffer[] = [];

@@ -3,6 +3,7 @@ import { defineConfig } from "astro/config";
 
 export default defineConfig({
   output: "server",
-  adapter: cloudflare(),
+  // Prerendering would otherwise open a debugger on a fixed port.
+  adapter: cloudflare({ inspectorPort: false }),
   build: { inlineStylesheets: "never" },
 });
