@@ -1,5 +1,4 @@
 /** How a site that holds a Worker's assets is served: a file in its artifact, which the server checks again. */
-import { isUtf8 } from "node:buffer";
 import { z } from "zod";
 import { LoamsError } from "../errors.ts";
 import { forwardable } from "../headers.ts";
@@ -92,16 +91,20 @@ export function parseRules(bytes: Uint8Array): AssetRules {
   return parseJsonAs(AssetRules, new TextDecoder().decode(bytes), RULES_FILE);
 }
 
-/** The path of the file that a URL's path names. */
+const TAIL = "%[89ab][0-9a-f]";
+/** The percent-encodings of a character, by its length in UTF-8 (RFC 3629). */
+const ENCODED = [
+  "%[0-7][0-9a-f]",
+  `%(?:c[2-9a-f]|d[0-9a-f])${TAIL}`,
+  `%(?:e0%[ab][0-9a-f]|ed%[89][0-9a-f]|e[1-9abcef]${TAIL})${TAIL}`,
+  `%(?:f0%[9ab][0-9a-f]|f4%8[0-9a-f]|f[1-3]${TAIL})${TAIL}${TAIL}`,
+];
+/** Asked first, since an exception from `decodeURIComponent` for each of thousands of names would be slow. */
+const DECODABLE = new RegExp(`^(?:[^%]|${ENCODED.join("|")})*$`, "i");
+
+/** The path of the file that a URL's path names. A name that can't be decoded stays as it is. */
 export function decodePath(path: string): string {
-  const decode = (name: string): string => {
-    // Not by `decodeURIComponent`, since an exception for each of thousands of names would be slow.
-    if (!name.includes("%") || /%(?![0-9a-f]{2})/i.test(name)) return name;
-    const bytes = Buffer.from(
-      name.replace(/%../g, (it) => String.fromCharCode(Number.parseInt(it.slice(1), 16))),
-      "latin1",
-    );
-    return isUtf8(bytes) ? bytes.toString() : name;
-  };
-  return composed(path.split("/").map(decode).join("/").replace(/\/+/g, "/"));
+  const decode = (name: string): string => (DECODABLE.test(name) ? decodeURIComponent(name) : name);
+  const decoded = DECODABLE.test(path) ? decodeURIComponent(path) : path.split("/").map(decode).join("/");
+  return composed(decoded.replace(/\/{2,}/g, "/"));
 }

@@ -21,14 +21,27 @@ export async function answerOf(
   request: InvocationRequest,
   signal: AbortSignal,
 ): Promise<Answer> {
-  const assets = await site.assets();
-  if (assets) return readFrom(site, await assetAnswerOf(assets, context, request), signal);
+  try {
+    const assets = await site.assets();
+    if (assets) return readFrom(site, await assetAnswerOf(assets, context, request), signal);
+  } catch (error) {
+    if (error instanceof LoamsError && error.code === "RATE_LIMITED")
+      return refusalOf(error, context.invocationId);
+    throw error;
+  }
   const answer = await plainAnswerOf(site, request, context.invocationId, signal);
   return { ...answer, headers: [...answer.headers, "x-content-type-options", "nosniff"] };
 }
 
 function readFrom(site: StoredSite, { body, ...head }: Representation, signal: AbortSignal): Answer {
   return { ...head, body: body && site.read(body.whole, body.part, signal) };
+}
+
+function refusalOf(error: LoamsError, invocationId: string, more: HeaderLines = []): Answer {
+  const { status, headers, body } = error.render(invocationId);
+  const bytes = Buffer.from(body);
+  const lines = [...Object.entries(headers).flat(), ...more, "cache-control", REVALIDATE];
+  return { status, headers: [...lines, "content-length", String(bytes.length)], body: [bytes] };
 }
 
 async function plainAnswerOf(
@@ -38,12 +51,8 @@ async function plainAnswerOf(
   signal: AbortSignal,
 ): Promise<Answer> {
   const { method, target } = request;
-  const refusal = (code: ErrorCode, message: string, ...more: HeaderLines): Answer => {
-    const { status, headers, body } = new LoamsError(code, message).render(invocationId);
-    const bytes = Buffer.from(body);
-    const lines = [...Object.entries(headers).flat(), ...more, "cache-control", REVALIDATE];
-    return { status, headers: [...lines, "content-length", String(bytes.length)], body: [bytes] };
-  };
+  const refusal = (code: ErrorCode, message: string, ...more: HeaderLines): Answer =>
+    refusalOf(new LoamsError(code, message), invocationId, more);
   if (method !== "GET" && method !== "HEAD")
     return refusal("METHOD_NOT_ALLOWED", "A static site takes only GET and HEAD", "allow", "GET, HEAD");
   const [path = ""] = target.split("?", 1);

@@ -17,8 +17,9 @@ import {
 } from "../runner.ts";
 import { Call } from "./call.ts";
 import { Pieces, type ReadArtifact } from "./pieces.ts";
-import { StoredSite } from "./stored-site.ts";
+import { type Commons, StoredSite } from "./stored-site.ts";
 import { RuleCache } from "./workers/rule-cache.ts";
+import { ThreadShares } from "./workers/thread-shares.ts";
 import { type RequestHead, takes } from "./workers/verdict.ts";
 
 export interface StaticHost {
@@ -30,8 +31,7 @@ export interface StaticHost {
 export class StaticRunner implements Runner {
   readonly kind = STATIC_RUNNER;
   readonly capabilities: Capabilities = { contracts: ["static"] };
-  readonly #pieces: Pieces;
-  readonly #ruleCache: RuleCache;
+  readonly #commons: Commons;
   readonly #logger: Logger;
   readonly #sites = new Map<string, StoredSite>();
   /** Each with its revision's id. */
@@ -39,15 +39,15 @@ export class StaticRunner implements Runner {
   #isClosed = false;
 
   constructor({ readArtifact, cacheBytes, logger }: StaticHost) {
-    this.#pieces = new Pieces(readArtifact, cacheBytes);
-    this.#ruleCache = new RuleCache(readArtifact);
+    const shares = new ThreadShares();
+    const pieces = new Pieces(readArtifact, cacheBytes);
+    this.#commons = { pieces, shares, ruleCache: new RuleCache(readArtifact, shares) };
     this.#logger = logger;
   }
 
   async deploy({ id, org }: Revision, artifact: Artifact): Promise<void> {
     if (this.#isClosed) throw new RunnerError("NotProvisioned", "The server is stopping", { started: false });
-    if (!this.#sites.has(id))
-      this.#sites.set(id, new StoredSite(this.#pieces, this.#ruleCache, org, artifact));
+    if (!this.#sites.has(id)) this.#sites.set(id, new StoredSite(this.#commons, org, artifact));
   }
 
   invoke(context: InvocationContext, request: InvocationRequest, sink: ResponseSink): Invocation {
@@ -78,7 +78,7 @@ export class StaticRunner implements Runner {
   }
 
   async health(): Promise<Health> {
-    const cached = `${(this.#pieces.cachedBytes / MIB).toFixed(1)} MiB cached`;
+    const cached = `${(this.#commons.pieces.cachedBytes / MIB).toFixed(1)} MiB cached`;
     return { healthy: !this.#isClosed, detail: this.#isClosed ? "stopped" : cached, residents: [] };
   }
 

@@ -14,21 +14,28 @@ import { parseRules, RULES_FILE } from "../../model/workers/assets-rules.ts";
 import { RunnerError } from "../runner.ts";
 import { MOST_CACHED_BYTES, type Pieces, type Stored } from "./pieces.ts";
 import type { RuleCache } from "./workers/rule-cache.ts";
+import type { ThreadShares } from "./workers/thread-shares.ts";
 import type { Assets } from "./workers/verdict.ts";
 
 const RECORDS_PER_READ = 1024;
 
+/** What all sites of a server have in common. */
+export interface Commons {
+  pieces: Pieces;
+  ruleCache: RuleCache;
+  shares: ThreadShares;
+}
+
 /** A site where it lies in the store. This holds a few numbers, however many files the site has. */
 export class StoredSite {
   readonly isSpa: boolean;
-  readonly #pieces: Pieces;
+  readonly #commons: Commons;
   readonly #stored: Stored;
   readonly #catalogue: Span;
   readonly #contents: Span;
   readonly #rules: Span | undefined;
-  readonly #ruleCache: RuleCache;
 
-  constructor(pieces: Pieces, ruleCache: RuleCache, org: string, { digest, index, files, spans }: Artifact) {
+  constructor(commons: Commons, org: string, { digest, index, files, spans }: Artifact) {
     const records = files.get(CATALOGUE_FILE);
     const catalogue = spans.get(CATALOGUE_FILE);
     const contents = spans.get(CONTENTS_FILE);
@@ -37,9 +44,8 @@ export class StoredSite {
     checkCatalogue(records, contents.length);
     if (index.site.rules) parseRules(files.get(RULES_FILE) ?? new Uint8Array());
     this.#rules = index.site.rules && spans.get(RULES_FILE);
-    this.#ruleCache = ruleCache;
     this.isSpa = index.site.spa;
-    this.#pieces = pieces;
+    this.#commons = commons;
     this.#stored = { org, digest };
     this.#catalogue = catalogue;
     this.#contents = contents;
@@ -48,8 +54,12 @@ export class StoredSite {
   /** Undefined unless the site holds a Worker's assets. */
   async assets(): Promise<Assets | undefined> {
     if (!this.#rules) return undefined;
-    const rules = await this.#ruleCache.get(this.#stored, this.#rules);
-    return { rules, find: (path) => this.find(path.slice(1)) };
+    const { ruleCache, shares } = this.#commons;
+    return {
+      rules: await ruleCache.get(this.#stored, this.#rules),
+      find: (path) => this.find(path.slice(1)),
+      matching: (url, work) => shares.spend(this.#stored.org, work, url),
+    };
   }
 
   async find(path: string): Promise<SiteFile | undefined> {
@@ -73,9 +83,13 @@ export class StoredSite {
     if (part.length === 0) return;
     const start = this.#contents.start + whole.start;
     if (whole.length > MOST_CACHED_BYTES) {
-      yield* this.#pieces.stream(this.#stored, { start: start + part.start, length: part.length }, signal);
+      yield* this.#commons.pieces.stream(
+        this.#stored,
+        { start: start + part.start, length: part.length },
+        signal,
+      );
     } else {
-      const piece = await this.#pieces.get(this.#stored, { start, length: whole.length });
+      const piece = await this.#commons.pieces.get(this.#stored, { start, length: whole.length });
       yield piece.subarray(part.start, part.start + part.length);
     }
   }
@@ -83,6 +97,6 @@ export class StoredSite {
   #recordsFrom(position: number): Promise<Buffer> {
     const skipped = position * RECORD_BYTES;
     const length = Math.min(RECORDS_PER_READ * RECORD_BYTES, this.#catalogue.length - skipped);
-    return this.#pieces.get(this.#stored, { start: this.#catalogue.start + skipped, length });
+    return this.#commons.pieces.get(this.#stored, { start: this.#catalogue.start + skipped, length });
   }
 }

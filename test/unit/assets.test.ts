@@ -1,13 +1,15 @@
 /** A Worker's assets, in what a comparison with Miniflare does not show. */
+import { isUtf8 } from "node:buffer";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import * as fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { packArtifact, unpackArtifact } from "../../model/artifact.ts";
 import { parseAs } from "../../model/problems.ts";
 import { AssetsConfig } from "../../model/workers/assets.ts";
 import { Pattern, starMatcher } from "../../model/workers/assets-patterns.ts";
-import { RULES_FILE } from "../../model/workers/assets-rules.ts";
+import { decodePath, RULES_FILE } from "../../model/workers/assets-rules.ts";
+import { ThreadShares } from "../../runners/static/workers/thread-shares.ts";
 import { assetsIn, servedAssets } from "../support/assets.ts";
 import { scratch, write } from "../support/cleanup.ts";
 
@@ -277,6 +279,49 @@ describe("a pattern", () => {
     );
     for (const length of [1000, 16_000])
       expect(await ask(`/${"-".repeat(length)}`)).toMatchObject({ status: 404, isTaken: false });
+  });
+});
+
+test("a name is decoded if it is percent-encoded UTF-8, whatever the other names are", () => {
+  const edges = "% a %2f %41 %7F %80 %8f %90 %9F %a0 %bf %c1 %C2 %df %e0 %e1 %ed %ef %f0 %f3 %f4 %f5".split(
+    " ",
+  );
+  const tails = edges.slice(4, 11);
+  const longer = (names, pieces) => names.flatMap((name) => ["", ...pieces].map((piece) => name + piece));
+  const names = longer(longer(longer(edges.slice(3), edges), tails), ["%7f", "%80"]);
+  const decoded = (name) =>
+    isUtf8(Buffer.from(unescape(name), "latin1")) && !/%(%|$)/.test(name) ? decodeURIComponent(name) : name;
+  expect(names.filter((name) => decodePath(`/%/${name}`) !== `/%/${decoded(name)}`.normalize())).toEqual([]);
+});
+
+describe("slow rules", () => {
+  test("are refused once they have had their org's share of the thread, until time has made up for it", () => {
+    const time = { now: 0, cpu: 0 };
+    const shares = new ThreadShares({ now: () => time.now, cpuMs: () => time.cpu });
+    const spend = (org, ms, cpuMs = ms) =>
+      shares.spend(org, () => Object.assign(time, { now: time.now + ms, cpu: time.cpu + cpuMs }));
+    for (let i = 0; i < 2000; i++) spend("busy", 0.4);
+    for (let i = 0; i < 10; i++) spend("set-aside", 100, 0.1);
+    for (let i = 0; i < 5; i++) spend("slow", 50);
+    expect(() => spend("slow", 50)).toThrow("taking too long");
+    spend("other", 50);
+    time.now += 200;
+    spend("slow", 50);
+  });
+
+  test("that a visitor's long paths have used up are refused for those alone", async () => {
+    const { ask } = await site({ a: "A" }, { run_worker_first: true });
+    await ask("/a");
+    let ms = performance.now();
+    const clocks = [
+      vi.spyOn(performance, "now").mockImplementation(() => (ms += 20)),
+      vi.spyOn(process, "threadCpuUsage").mockImplementation(() => ({ user: ms * 1000, system: 0 })),
+    ];
+    const answers = [];
+    for (let i = 0; i < 10; i++) answers.push(await ask("/a".repeat(200)));
+    const short = await ask("/a");
+    for (const clock of clocks) clock.mockRestore();
+    expect([answers[0].status, answers[9].status, short.text]).toEqual([404, 429, "A"]);
   });
 });
 

@@ -25,8 +25,8 @@ export async function assetAnswerOf(
   if (!url) return bare(TOO_LONG, asked);
   // A page's relative links need the slash after a path URL's prefix.
   if (!request.target.startsWith("/")) return bare({ status: 307, location: `/${url.search}` }, asked);
-  if (isOutsideBase(assets.rules, url)) return bare({ status: 404 }, asked);
-  const overrides = overridesFor(assets.rules, url);
+  if (isOutsideBase(assets, url)) return bare({ status: 404 }, asked);
+  const overrides = assets.matching(url, () => overridesFor(assets.rules, url));
   if (!overrides) return bare(TOO_LONG, asked);
 
   // A Worker may read or change what it gets, and a file that `_headers` calls encoded is so already.

@@ -4,6 +4,7 @@ import type { HtmlHandling, NotFoundHandling } from "../../../model/workers/asse
 
 /** Each costs a lookup, and a request may name thousands. */
 const MOST_FOLDERS_SEARCHED = 32;
+const MOST_LENGTH_SEARCHED = 1024;
 
 export type Find = (path: string) => Promise<SiteFile | undefined>;
 
@@ -86,6 +87,7 @@ export async function fallbackAt(
   const folders = isSpa
     ? [""]
     : path
+        .slice(0, MOST_LENGTH_SEARCHED)
         .split("/")
         .slice(0, -1)
         .slice(0, MOST_FOLDERS_SEARCHED + 1);

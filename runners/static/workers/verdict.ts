@@ -12,6 +12,8 @@ export type RequestHead = Pick<InvocationRequest, "method" | "target" | "headers
 export interface Assets {
   rules: Rules;
   find: Find;
+  /** Runs work whose cost the rules or the URL decide, or throws `RATE_LIMITED`. */
+  matching<T>(url: URL, work: () => T): T;
 }
 
 /** A `location` that starts with "/" is within the site. */
@@ -32,14 +34,14 @@ export async function takes(assets: Assets, request: RequestHead): Promise<boole
   if (workerFirst === true) return false;
   const url = urlOf(request);
   if (!url) return true;
-  const owner = assets.rules.ownerOf(url.pathname);
+  const owner = assets.matching(url, () => assets.rules.ownerOf(url.pathname));
   if (owner) return owner === "site";
   const isNavigation = takesNavigation && headerValue(request.headers, "sec-fetch-mode") === "navigate";
   return (await verdictOn(assets, request.method, url, workerFirst !== false || isNavigation)) !== undefined;
 }
 
-export function isOutsideBase(rules: Rules, { pathname }: URL): boolean {
-  return rules.settings.base !== "" && withinBase(rules, pathname) === undefined;
+export function isOutsideBase({ rules, matching }: Assets, url: URL): boolean {
+  return rules.settings.base !== "" && matching(url, () => withinBase(rules, url.pathname)) === undefined;
 }
 
 /** The path below `base_path`, decoded. Empty for the base itself, and undefined outside it. */
@@ -55,9 +57,10 @@ export async function verdictOn(
   url: URL,
   mayFallBack: boolean,
 ): Promise<Verdict | undefined> {
-  const judge = (pathname: string) => verdictOnPath(assets, method, pathname, url.search, mayFallBack);
-  if (isOutsideBase(assets.rules, url)) return undefined;
-  const match = assets.rules.redirectFor(url.pathname);
+  const judge = (pathname: string) =>
+    assets.matching(url, () => verdictOnPath(assets, method, pathname, url.search, mayFallBack));
+  if (isOutsideBase(assets, url)) return undefined;
+  const match = assets.matching(url, () => assets.rules.redirectFor(url.pathname));
   if (!match) return judge(url.pathname);
 
   const { destination, status } = match.redirect;
