@@ -9,6 +9,7 @@ import { type ExecutionContext, type FunctionModule, handlerOf, invoke, lendWait
 import { watchFetch } from "../outbound.ts";
 import { notifyIfShared, signNotices } from "../progress.ts";
 import { watchTimers } from "../timers.ts";
+import { watchBodies } from "./bodies.ts";
 import { watchCaches } from "./caches.ts";
 import { watchStores } from "./stores.ts";
 
@@ -24,6 +25,7 @@ const noticeKey = env[NOTICE_KEY_BINDING];
 if (noticeKey instanceof ArrayBuffer) {
   signNotices(new TextDecoder().decode(noticeKey));
   delete env[NOTICE_KEY_BINDING];
+  watchBodies();
 }
 
 // The binding that leads to the door gives its place to the client.

@@ -33,7 +33,7 @@ export function call(runner, revision, target, { body, wallMs = 30_000 } = {}) {
     scheme: "https",
     target,
     headers: ["host", "shop.example"],
-    body: body ? Readable.from([Buffer.from(body)]) : null,
+    body: body instanceof Readable ? body : body ? Readable.from([Buffer.from(body)]) : null,
   };
   const note = (event, fields) => Object.assign(seen, fields).events.push(event) > 0;
   const invocation = runner.invoke(context, request, {

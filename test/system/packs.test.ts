@@ -1,6 +1,7 @@
 /** Packs in the supervisor, with real workerd. Each test has a runner of its own, so they wait together. */
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { PassThrough } from "node:stream";
 import { test } from "vitest";
 import { BUNDLE, indexWith, packArtifact, unpackArtifact } from "../../model/artifact.ts";
 import { LoamsError } from "../../model/errors.ts";
@@ -19,6 +20,10 @@ export default {
     console.log(route);
     if (route === "wait") await scheduler.wait(Number(asked));
     if (route === "spin") for (await scheduler.wait(1); ; );
+    if (route === "text") await request.text();
+    if (route === "reader") for (const reader = request.body.getReader(); !(await reader.read()).done; );
+    if (route === "chunks") for await (const _ of request.body);
+    if (asked === "spin") for (;;);
     if (route === "balloon") for (;;) kept.push(new Array(100_000).fill(kept.length));
     if (route === "burn") for (let i = 0; i < 2e6; i++) kept[0] = i % 7;
     if (route === "print") process.stdout.write("plain\\n");
@@ -53,8 +58,8 @@ async function node(expect, { isolation = has("bubblewrap") ? "bubblewrap" : "no
       ...{ vars: { WHO: name }, limits: { ...DEFAULT_LIMITS, ...limits }, ...rest },
     };
     await runner.deploy(revision, artifact);
-    const ask = async (path = "/") => {
-      const { done, invocation } = call(runner, revision, path);
+    const ask = async (path = "/", options = {}) => {
+      const { done, invocation } = call(runner, revision, path, options);
       return { ...(await done), ...(await invocation.settled) };
     };
     return Object.assign(ask, { revision });
@@ -123,6 +128,27 @@ test.concurrent("a function that spins is told so and then runs alone, and its n
   await settlesAt("2");
   expect((await wild("/spin")).error.limit).toBe("cpu");
   expect((await again).text).toBe("idle");
+});
+
+test.concurrent("a function that spins on a body it has waited for is blamed, though a neighbour spoke since", async ({
+  expect,
+}) => {
+  const { deploy, logs, settlesAt } = await node(expect);
+  const ways = ["text", "reader", "chunks"];
+  const [calm, ...wild] = await Promise.all(
+    ["calm", ...ways].map((name) => deploy(name, { limits: { cpu_ms: 100 } })),
+  );
+  await settlesAt("4");
+  for (const [i, way] of ways.entries()) {
+    const body = new PassThrough();
+    body.write("first");
+    const spinning = wild[i](`/${way}/spin`, { body });
+    await expect.poll(() => logs).toContain(`${way}: ${way}`);
+    const waiting = calm("/wait/60000");
+    await expect.poll(() => logs.filter((it) => it === "calm: wait")).toHaveLength(i + 1);
+    body.end();
+    expect([(await spinning).error.limit, (await waiting).error.limit], way).toEqual(["cpu", undefined]);
+  }
 });
 
 test.concurrent("a call is held to its own function's CPU limit, not to a neighbour's", async ({
