@@ -35,6 +35,8 @@ export function cacheRoutes(responses: Responses): ServiceRoutes {
     })
     .put(path, async (c) => {
       const message = await received(c);
+      // Cloudflare keeps far larger ones, so an app takes it that the earlier response has been replaced.
+      if (!message) await responses.delete(c.var.caller, lookupOf(c));
       const isKept = message && (await responses.put(c.var.caller, lookupOf(c), message));
       return c.body(null, isKept ? 204 : 413);
     })

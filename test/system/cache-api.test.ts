@@ -141,12 +141,17 @@ test.each([
     true,
   ],
   ["a stream just under the limit", { stream: { chunks: 127, bytes: 64 * KIB } }, true],
-  ["a stream over the limit", { stream: { chunks: 20, bytes: MIB } }, false],
   ["a stream that breaks", { stream: { chunks: 2, bytes: KIB, isBroken: true } }, false],
   ["a head over the limit", { headers: { long: "x".repeat(64 * KIB) } }, false],
 ])("whether it keeps %s", async (_name, response, isKept) => {
   const [put, match] = await steps(app, kept(response));
   expect([put, match !== null]).toEqual([response.stream?.isBroken ? { error: "Error" } : null, isKept]);
+});
+
+test("a stream over the limit is not kept, and nor is the response that it was to replace", async () => {
+  const [put, match] = kept({});
+  const large = ["put", put[1], { stream: { chunks: 20, bytes: MIB } }];
+  expect(await steps(app, [put, match, large, match])).toMatchObject([null, { status: 200 }, null, null]);
 });
 
 test("a response ages, and goes when its time is over", async () => {
