@@ -1,6 +1,8 @@
 /** Packed functions on a real server. `packs.test.ts` has what needs no more than the runner. */
 import { readFileSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
+import { write } from "../support/cleanup.ts";
+import { shown, waitsAt } from "../support/durable.ts";
 import { get, upstream } from "../support/http.ts";
 import { answering, project, serve } from "../support/loams.ts";
 import { descendantsOf } from "../support/machine.ts";
@@ -23,9 +25,15 @@ const source = `export default {
     }
     if (pathname === "/secret") return Response.json(await env.SECRETS.get(asked).catch(({ code }) => code));
     if (pathname === "/fetch") return fetch(asked).catch(() => new Response("refused"));
+    if (pathname === "/start") return Response.json(await env.LOAMS.durable.start("ask", asked));
+    if (pathname === "/resolve") return Response.json((await env.LOAMS.durable.resolve(asked, "yes")) ?? null);
     return Response.json({ names: Object.getOwnPropertyNames(env).sort(), process: process.env });
   },
 };`;
+const FLOWS = `export function* ask(ctx) {
+  const answer = yield* ctx.promise();
+  return [yield* answer, ctx.getDependency("env").WHO];
+}`;
 
 let server;
 let host;
@@ -38,6 +46,17 @@ const packs = async () =>
 const settlesAt = (sizes, count) =>
   expect.poll(async () => [await packs(), processes().length]).toEqual([sizes, count]);
 
+/** Starts a run that waits. Gives the way to let it end, which gives its result. */
+async function waitingRun(id) {
+  await get(`${urls.post}/start?q=${id}`);
+  const promise = await waitsAt(server, "blog", id, "promise");
+  return async () => {
+    await get(`${urls.post}/resolve?q=${encodeURIComponent(promise.id)}`);
+    await expect.poll(() => shown(server, "blog", id)).toMatchObject({ state: "resolved" });
+    return (await shown(server, "blog", id)).steps[0].value;
+  };
+}
+
 beforeAll(async () => {
   [server, host] = await Promise.all([serve(), upstream((_request, response) => response.end("reached"))]);
   await server.api("PATCH", "/v1/orgs/default", { policy: { egress: [host] } });
@@ -45,10 +64,10 @@ beforeAll(async () => {
   await setSecret(server, "blog", "KEY", "key-of-the-blog");
   const granted = (WHO) => ({ source, vars: { WHO }, secrets: ["KEY"], kv: ["KV"], buckets: ["FILES"] });
   const shop = { cart: { ...granted("cart"), network: { allow: [host] } }, bare: { source } };
-  const deployed = await Promise.all([
-    server.deploy(project("shop", shop, PACKED)),
-    server.deploy(project("blog", { post: { ...granted("post"), source: `\n\n${source}` } }, PACKED)),
-  ]);
+  const post = { ...granted("post"), source: `\n\n${source}`, durable: "flows.js" };
+  const blog = project("blog", { post }, PACKED);
+  write(blog, { "flows.js": FLOWS });
+  const deployed = await Promise.all([server.deploy(project("shop", shop, PACKED)), server.deploy(blog)]);
   urls = Object.assign(...deployed);
 });
 
@@ -88,6 +107,12 @@ test("each has its own log, redacted and with its own source lines", async () =>
   }
 });
 
+test("a durable run is replayed in the pack, with its own function's vars", async () => {
+  const before = processes();
+  const finish = await waitingRun("packed");
+  expect([await finish(), processes()]).toEqual([["yes", "post"], before]);
+});
+
 test("code that does not load fails its own deploy, and the pack stays", async () => {
   const before = processes();
   const broken = project(
@@ -112,9 +137,13 @@ test("a rotated secret replaces the process, with one start for all", async () =
   expect(await starts()).toBe(before + 1);
 });
 
-test("a deploy and a rollback each end in one process", async () => {
-  await server.deploy(project("blog", { post: answering("second"), more: answering("more") }, PACKED));
-  expect((await get(urls.post)).text).toBe("second");
+test("a deploy and a rollback each end in one process, and a run ends on the revision that has left it", async () => {
+  const finish = await waitingRun("outlived");
+  const post = { source, vars: { WHO: "second" } };
+  await server.deploy(project("blog", { post, more: answering("more") }, PACKED));
+  expect((await get(urls.post)).json.process.WHO).toBe("second");
+  await settlesAt("4", 1);
+  expect(await finish()).toEqual(["yes", "post"]);
   await settlesAt("4", 1);
   await server.cli("rollback", "--project", "blog", "--env", "development");
   expect((await get(urls.post)).json.process.WHO).toBe("post");
