@@ -20,9 +20,11 @@ export function waitUntil(work: unknown): void {
 }
 
 export function adapt(exports: Exports): object {
-  for (const name of plan.classes)
-    if (typeof exports[name] !== "function")
-      throw new Error(`main does not export the Durable Object class ${name}`);
+  for (const name of plan.classes) {
+    const type = exports[name];
+    if (typeof type !== "function") throw new Error(`main does not export the Durable Object class ${name}`);
+    logFailuresOf(type.prototype, name);
+  }
   const { default: main } = exports;
   const hasScheduled = "scheduled" in Object(typeof main === "function" ? main.prototype : main);
   if (plan.isTicked && !hasScheduled)
@@ -41,6 +43,24 @@ export function adapt(exports: Exports): object {
         entrypointOf(exports, "default", env, context).call("scheduled", controller),
     }),
   };
+}
+
+/** No caller is there to be told what these throw, and workerd keeps it to itself. */
+const UNCALLED = ["alarm", "webSocketMessage", "webSocketClose", "webSocketError"];
+
+function logFailuresOf(prototype: object, className: string): void {
+  for (const name of UNCALLED) {
+    const handler: unknown = Reflect.get(prototype, name);
+    if (typeof handler !== "function") continue;
+    Reflect.set(prototype, name, async function (this: object, ...args: unknown[]) {
+      try {
+        return await Reflect.apply(handler, this, args);
+      } catch (error) {
+        console.error(`Uncaught (in ${className}.${name})`, error);
+        throw error;
+      }
+    });
+  }
 }
 
 /** For the older syntax, with `addEventListener`. To be called before the script loads, and its result after. */

@@ -19,7 +19,7 @@ const counter = (version, name = "Counter") => `import { DurableObject } from "c
     }
     fill() { this.ctx.storage.sql.exec("create table if not exists t(a); insert into t values (randomblob(1500000))"); return {}; }
     ring(ms) { this.ctx.storage.setAlarm(Date.now() + ms); return {}; }
-    alarm() { console.log("rang"); }
+    alarm({ isRetry }) { console.log("rang"); if (!isRetry) throw new Error("cracked"); }
     fetch() {
       const [client, own] = Object.values(new WebSocketPair());
       this.ctx.acceptWebSocket(own);
@@ -105,6 +105,9 @@ describe("Durable Objects", () => {
 
     const second = await serve({ data: first.data, env: { LOAMS_IDLE_SECONDS: "0" } });
     await expect.poll(async () => (await second.logs("kept")).map((it) => it.message)).toContain("rang");
+    await expect
+      .poll(async () => (await second.logs("kept")).map((it) => it.message).join())
+      .toContain("Uncaught (in Counter.alarm) Error: cracked");
     expect((await nextOn(second, "kept")).count).toBe(count + 1);
     await second.cli("delete", "--project", "kept", "--yes");
     expect(existsSync(join(first.data, "durable-objects/default/kept"))).toBe(false);
