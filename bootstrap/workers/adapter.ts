@@ -36,7 +36,7 @@ export function adapt(exports: Exports): object {
       const { entrypoint = "default", props, isRpc } = bound;
       if (props !== undefined) Object.defineProperty(context, "props", { value: props });
       const target = entrypointOf(exports, entrypoint, env, context);
-      return isRpc ? answerRpc(request, target.methods()) : target.call("fetch", forWorker(request));
+      return isRpc ? answerRpc(request, target.members()) : target.call("fetch", forWorker(request));
     },
     ...(hasScheduled && {
       scheduled: (controller: object, env: unknown, context: object) =>
@@ -85,12 +85,17 @@ function entrypointOf(exports: Exports, name: string, env: unknown, context: obj
       throw new TypeError(`The Worker's ${name} export has no ${method}() method`);
     return Reflect.apply(handler, target, isClass ? args : [args[0], env, context]);
   };
-  const methods = (): object => {
+  const memberOf = (key: string): unknown => {
+    const value: unknown = Reflect.get(target, key);
+    if (typeof value === "function") return (...args: unknown[]) => call(key, ...args);
+    return isClass ? value : undefined;
+  };
+  const members = (): PropertyDescriptorMap => {
     const names = isClass ? namesOnPrototypesOf(target) : Object.keys(target);
     const offered = names.filter((it) => !HANDLERS.has(it));
-    return Object.fromEntries(offered.map((it) => [it, (...args: unknown[]) => call(it, ...args)]));
+    return Object.fromEntries(offered.map((it) => [it, { get: () => memberOf(it) }]));
   };
-  return { call, methods };
+  return { call, members };
 }
 
 /** A class's own properties, such as `env`, are private to it. */

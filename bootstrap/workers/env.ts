@@ -1,7 +1,7 @@
 /** Turns a function's `env` into the one that its Wrangler config describes. */
 import { PLAN_VAR, type Plan, RPC_HEADER, URL_HEADER, WORKER_PATHS } from "../../model/workers/protocol.ts";
 import { type Ask, askOf } from "../env/ask.ts";
-import { callRpc } from "./rpc.ts";
+import { memberOf } from "./rpc.ts";
 
 const MOST_REDIRECTS = 20;
 
@@ -43,7 +43,7 @@ function serviceOf(ask: Ask, binding: string): object {
       get(target, name) {
         if (typeof name === "symbol" || name in target || NO_METHODS.has(name))
           return Reflect.get(target, name);
-        return (...args: unknown[]) => callRpc(post, name, args);
+        return memberOf(post, [name]);
       },
     },
   );
@@ -60,7 +60,7 @@ function fetcherOf(ask: Ask, binding: string): typeof fetch {
     if (!headers.has("accept-encoding")) headers.set("accept-encoding", "identity");
     const response = await ask(`${WORKER_PATHS.bindings}/${binding}`, { method, headers, body, signal });
     const next = request.redirect === "follow" && redirectOf(request, response);
-    if (!next) return response;
+    if (!next) return Object.defineProperty(response, "url", { value: url });
     await response.body?.cancel();
     if (redirects === MOST_REDIRECTS) throw new TypeError("Too many redirects");
     return send(next, redirects + 1);

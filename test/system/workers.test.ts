@@ -199,6 +199,12 @@ const AUTH = `import { RpcTarget, WorkerEntrypoint } from "cloudflare:workers";
   export class Admin extends WorkerEntrypoint {
     add(a, b) { return { sum: a + b, at: new Date(0), role: this.ctx.props.role, realm: this.env.REALM }; }
     open() { return new Session(); }
+    get session() { return new Session(); }
+    get realm() { return this.env.REALM; }
+    async shout(request) { return new Response((await request.text()).toUpperCase(), { status: 201 }); }
+    ignore() { return "unread"; }
+    callBack(callback) { return callback(); }
+    endless() { return new ReadableStream({ pull: (it) => it.enqueue("x".repeat(4e6)) }); }
     fail() { throw new RangeError("no"); }
   }
   export default class extends WorkerEntrypoint {
@@ -212,7 +218,23 @@ const CALLER = telling(`await (async () => {
   const later = env.ADMIN.add(1, 2);
   const failure = (call) => call.then(() => "ran", (error) => error.message);
   const fetched = await env.AUTH.fetch("https://id.example/check?a=1", { method: "POST", body: "b", headers: request.headers });
+  const upload = () => new Request("https://x/", { method: "POST", duplex: "half", body: new ReadableStream({
+    async start(it) {
+      await new Promise((resolve) => setTimeout(resolve, 20));
+      for (let i = 0; i < 10; i++) it.enqueue(new Uint8Array(50000).fill(97));
+      it.close();
+    },
+  }) });
+  const shouted = await env.ADMIN.shout(upload());
+  const session = await env.ADMIN.open();
   return {
+    shouted: [shouted.status, await shouted.text() === "A".repeat(500000)],
+    ignored: await env.ADMIN.ignore(upload()),
+    got: [await env.ADMIN.realm, await env.ADMIN.session.name()],
+    late: await failure(session.name()),
+    calledBack: await failure(env.ADMIN.callBack(() => 1)),
+    endless: await failure(env.ADMIN.endless()),
+    url: fetched.url,
     fetched: await fetched.json(),
     followed: await (await env.AUTH.fetch("https://id.example/moved")).json(),
     added: { ...await later },
@@ -231,6 +253,13 @@ const BOUND = {
 };
 
 const CALLED = {
+  shouted: [201, true],
+  ignored: "unread",
+  got: ["eu", "ada"],
+  late: expect.stringContaining("can't be used once it has been awaited"),
+  calledBack: expect.stringContaining("passed through a service binding can't be called"),
+  endless: expect.stringContaining("over 32 MiB"),
+  url: "https://id.example/check?a=1",
   fetched: ["https://id.example/check?a=1", "POST", "b"],
   followed: ["https://id.example/there", "GET", ""],
   added: { sum: 3, at: "1970-01-01T00:00:00.000Z", role: "root", realm: "eu" },
