@@ -103,10 +103,13 @@ export function invoke(
   });
 }
 
-/** For the `waitUntil` that code imports from `cloudflare:workers`, which the builder sends here. */
-export function lendWaitUntil(): void {
+/**
+ * For the `waitUntil` that code imports from `cloudflare:workers`, which the builder sends here. `engine` has the work
+ * that belongs to no call, as in an entrypoint that is reached through `ctx.exports`.
+ */
+export function lendWaitUntil(engine: ExecutionContext): void {
   Reflect.set(globalThis, Symbol.for(WAIT_UNTIL_KEY), (work: unknown) =>
-    currentCall.getStore()?.context.waitUntil(work),
+    (currentCall.getStore()?.context ?? engine).waitUntil(work),
   );
 }
 

@@ -6,4 +6,5 @@ declare module "loams:app" {
 
 declare module "cloudflare:workers" {
   export const env: { LOAMS: { fetch: typeof fetch }; [name: string]: unknown };
+  export function waitUntil(work: unknown): void;
 }

@@ -1,4 +1,4 @@
-import { env } from "cloudflare:workers";
+import { env, waitUntil } from "cloudflare:workers";
 import { NOTICE_KEY_BINDING } from "../../model/instance-protocol.ts";
 import { captureConsole, log } from "../console.ts";
 import { keepAsFetched, watchEncodeBody } from "../encoding.ts";
@@ -40,7 +40,7 @@ watchStores(env);
 watchCaches();
 watchFetch(keepAsFetched);
 watchEncodeBody();
-lendWaitUntil();
+lendWaitUntil({ waitUntil });
 addEventListener("unhandledrejection", ({ reason }) => log("error", "Uncaught (in promise)", reason));
 addEventListener("error", ({ error }) => log("error", "Uncaught", error));
 

@@ -170,9 +170,18 @@ describe("modules", () => {
     await usage.recordOf(id);
   });
 
+  test("keep work alive with the imported waitUntil, also behind ctx.exports", async () => {
+    const prelude = `import { waitUntil, WorkerEntrypoint } from "cloudflare:workers";
+      export class Jobs extends WorkerEntrypoint {
+        start() { waitUntil(scheduler.wait(100).then(() => console.log("done"))); return 1; }
+      }`;
+    expect(await answerOf(worker("jobs", telling("await ctx.exports.Jobs.start()", prelude)))).toBe(1);
+    await expect.poll(async () => (await server.logs("jobs")).map((it) => it.message)).toEqual(["done"]);
+  });
+
   test("may be in the older syntax, with bindings as globals", async () => {
-    const source =
-      'addEventListener("fetch", (event) => event.respondWith(Response.json([GREETING, event.request.method])));';
+    const source = `((module) => { module.exports = 1; })({});
+      addEventListener("fetch", (event) => event.respondWith(Response.json([GREETING, event.request.method])));`;
     const folder = worker("older", source, { compatibility_date: "2021-11-10", vars: { GREETING: "hi" } });
     expect(await answerOf(folder)).toEqual(["hi", "GET"]);
   });
