@@ -48,8 +48,9 @@ export async function bundle(
   root: string,
   entry: Entry,
   engine: Engine,
-  asWorker?: BuildOptions,
+  asWorker?: BuildOptions & { prefersPackages: boolean },
 ): Promise<Bundle> {
+  const { prefersPackages = false, ...replaced } = asWorker ?? {};
   const result: Bundle = {
     files: new Map(),
     inputs: new Set(),
@@ -80,12 +81,12 @@ export async function bundle(
       sourcesContent: false,
       logLevel: "silent",
       logOverride: { [DYNAMIC_REQUIRE]: "warning", "unsupported-dynamic-import": "warning" },
-      ...asWorker,
+      ...replaced,
       metafile: true,
       write: false,
       plugins: [
         ...(asWorker?.plugins ?? []),
-        engineModules(engine, asWorker !== undefined),
+        engineModules(engine, { mayLackGlobals: asWorker !== undefined, prefersPackages }),
         wasmModules(engine, result.files, result.inputs),
         refuseAddons(root),
         ownModules(typeof entry === "string" ? undefined : entry.modules),

@@ -10,6 +10,7 @@ import { ADAPTER_PARTS } from "../model/typed/protocol.ts";
 
 /** Marks a resolution that a plugin started, so that it does not catch it again. */
 const NESTED = Symbol("nested");
+const AS_A_PACKAGE = Symbol("as a package");
 
 export function isNested(pluginData: unknown): boolean {
   return pluginData === NESTED;
@@ -19,8 +20,14 @@ export function resolveAsUsual(build: PluginBuild, path: string, resolveDir: str
   return build.resolve(path, { resolveDir, kind: "import-statement", pluginData: NESTED });
 }
 
+interface NodeSupport {
+  mayLackGlobals: boolean;
+  /** As in a browser, `events` is the package of that name, or what a `browser` field makes of it, if there is one. */
+  prefersPackages: boolean;
+}
+
 /** An ES module has no `require`, so CommonJS code gets Node's modules through a shim. */
-export function engineModules(engine: Engine, mayLackGlobals: boolean): Plugin {
+export function engineModules(engine: Engine, { mayLackGlobals, prefersPackages }: NodeSupport): Plugin {
   const prelude = mayLackGlobals ? 'import process from "node:process";' : "";
   return {
     name: "engine-modules",
@@ -35,9 +42,14 @@ export function engineModules(engine: Engine, mayLackGlobals: boolean): Plugin {
         contents: `export * from "cloudflare:workers";
           export const waitUntil = (work) => globalThis[Symbol.for("${WAIT_UNTIL_KEY}")](work);`,
       }));
-      build.onResolve({ filter: /^(node:)?[a-z0-9_/]+$/ }, ({ path, kind }) => {
+      build.onResolve({ filter: /^(node:)?[a-z0-9_/]+$/ }, async ({ path, kind, resolveDir, pluginData }) => {
         if (!isBuiltin(path)) return undefined;
         const name = path.startsWith("node:") ? path : `node:${path}`;
+        if (prefersPackages && name !== path) {
+          if (pluginData === AS_A_PACKAGE) return undefined;
+          const found = await build.resolve(path, { kind, resolveDir, pluginData: AS_A_PACKAGE });
+          if (found.errors.length === 0) return undefined;
+        }
         return kind === "require-call"
           ? { path: name, namespace: "builtin" }
           : { path: name, external: true };

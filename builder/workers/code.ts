@@ -1,7 +1,7 @@
 /** Builds a Worker's code as Wrangler would, bundled or as it lies, with the adapter in front of it. */
 import { readFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
-import type { BuildOptions, Plugin } from "esbuild";
+import { type BuildOptions, build, type Plugin } from "esbuild";
 import { type ArtifactIndex, BUNDLE, type Engine, indexWith, packArtifact } from "../../model/artifact.ts";
 import { sha256 } from "../../model/digest.ts";
 import { LoamsError } from "../../model/errors.ts";
@@ -18,6 +18,8 @@ import { type Matcher, matchersOf, modulesIn, ruledModules } from "./rules.ts";
 const ADAPTER = "_loams-worker.mjs";
 const WORKERS_IMPORT = /(?<=\b(?:from|import)\s*\(?\s*)(["'])cloudflare:workers\1/g;
 const HAS_EXPORT = /\bexport\s*(?:default\b|[{*])|\bmodule\.exports\b/;
+const LISTENS = /\baddEventListener\s*\(\s*["'`](?:fetch|scheduled)\b/;
+const LOADERS = { ".js": "jsx", ".mjs": "jsx", ".cjs": "jsx" } as const;
 
 export interface WorkerSource {
   root: string;
@@ -38,7 +40,7 @@ interface Module {
 
 export async function buildCode(source: WorkerSource): Promise<FunctionBuild & { setsAlarms?: boolean }> {
   const { root, folder, config, main, compatibilityDate, flags } = source;
-  const isServiceWorker = !HAS_EXPORT.test(readFileSync(main, "utf8"));
+  const isServiceWorker = await isInOlderSyntax(main);
   const isAsItLies = config.no_bundle && !isServiceWorker;
   const base = config.base_dir === undefined ? dirname(main) : resolve(folder, config.base_dir);
   const matchers = matchersOf(config.rules);
@@ -52,6 +54,7 @@ export async function buildCode(source: WorkerSource): Promise<FunctionBuild & {
   const bundleFor = (engine: Engine): Promise<Bundle> =>
     bundle(root, entryOf(specifierOf(root, main), isServiceWorker), engine, {
       ...optionsOf(source, engine),
+      prefersPackages: engine === "workerd" && flags.includes("no_nodejs_compat_v2"),
       plugins: [
         adapter(engine),
         ...(engine === "workerd" ? [leftApart(base, kinds)] : []),
@@ -90,6 +93,17 @@ export async function buildCode(source: WorkerSource): Promise<FunctionBuild & {
   };
 }
 
+/** A script that a bundler has written is full of `module.exports`, so only a parser can tell of one that listens. */
+async function isInOlderSyntax(main: string): Promise<boolean> {
+  const text = readFileSync(main, "utf8");
+  if (!HAS_EXPORT.test(text)) return true;
+  if (!LISTENS.test(text)) return false;
+  const options = { loader: LOADERS, metafile: true, write: false, logLevel: "silent" } as const;
+  // What does not parse is reported when it is bundled.
+  const parsed = await build({ entryPoints: [main], ...options }).catch(() => undefined);
+  return Object.values(parsed?.metafile.outputs ?? {}).some((it) => !it.exports.includes("default"));
+}
+
 function entryOf(main: string, isServiceWorker: boolean): Entry {
   const adapter = JSON.stringify(`./${ADAPTER}`);
   if (isServiceWorker) {
@@ -114,7 +128,7 @@ function optionsOf({ folder, config }: WorkerSource, engine: Engine): BuildOptio
   return {
     conditions: ["workerd", "worker", ...(engine === "workerd" ? ["browser"] : [])],
     define: { ...Object.fromEntries([...modes, ...agent]), ...config.define },
-    loader: { ".js": "jsx", ".mjs": "jsx", ".cjs": "jsx" },
+    loader: LOADERS,
     keepNames: config.keep_names,
     minify: config.minify,
     jsxFactory: config.jsx_factory,

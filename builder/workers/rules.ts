@@ -24,7 +24,10 @@ const KINDS: Record<Rule["type"], ModuleKind> = {
 
 export interface Matcher {
   kind: ModuleKind;
+  /** For a file's path from `base_dir`. */
   pattern: RegExp;
+  /** For what an import names. As in Wrangler, `*` there matches `/` too. */
+  specifier: RegExp;
 }
 
 /** A rule hides the later ones of its type, defaults included, unless it falls through. */
@@ -32,12 +35,18 @@ export function matchersOf(rules: readonly Rule[]): Matcher[] {
   const all = [...rules, ...DEFAULT_RULES];
   return all
     .filter(({ type }, i) => all.slice(0, i).every((it) => it.type !== type || it.fallthrough))
-    .flatMap(({ type, globs }) => globs.map((glob) => ({ kind: KINDS[type], pattern: patternOf(glob) })));
+    .flatMap(({ type, globs }) =>
+      globs.map((glob) => ({
+        kind: KINDS[type],
+        pattern: patternOf(glob, "[^/]*"),
+        specifier: patternOf(glob, ".*"),
+      })),
+    );
 }
 
 /** It must suit esbuild's filters too, and match names that start with a dot, which `path.matchesGlob` does not. */
-function patternOf(glob: string): RegExp {
-  const wild: Record<string, string> = { "**/": "(?:.*/)?", "**": ".*", "*": "[^/]*" };
+function patternOf(glob: string, star: string): RegExp {
+  const wild: Record<string, string> = { "**/": "(?:.*/)?", "**": ".*", "*": star };
   const source = glob
     .replace(/^\.\//, "")
     .replace(/\*\*\/?|[^\w/]/g, (it) => wild[it] ?? it.replace(/[!-~]/, "\\$&"));
@@ -77,8 +86,8 @@ export function ruledModules(root: string, matchers: readonly Matcher[], inputs:
     name: "ruled-modules",
     setup(build) {
       build.onResolve({ filter: /./, namespace: "data" }, ({ path }) => ({ path, namespace: "bytes" }));
-      for (const { kind, pattern } of matchers.filter((it) => it.kind === "text" || it.kind === "data")) {
-        build.onResolve({ filter: pattern }, async ({ path, resolveDir, pluginData }) => {
+      for (const { kind, specifier } of matchers.filter((it) => it.kind === "text" || it.kind === "data")) {
+        build.onResolve({ filter: specifier }, async ({ path, resolveDir, pluginData }) => {
           if (isNested(pluginData)) return undefined;
           const found = await resolveAsUsual(build, path, resolveDir);
           if (found.errors.length > 0) return { errors: found.errors };

@@ -117,16 +117,17 @@ describe("a Wrangler config with no loams.toml", () => {
 describe("modules", () => {
   test("follow the rules, aliases and defines of the config", async () => {
     const prelude = `import notes from "./notes.md"; import page from "./page.html"; import blob from "./blob.bin";
-      import add from "./add.wasm"; import name from "left-pad";`;
+      import add from "./add.wasm"; import name from "left-pad"; import rows from "./deep/rows.csv";`;
     const expression = `[notes, page, blob instanceof ArrayBuffer && [...new Uint8Array(blob)],
-      new WebAssembly.Instance(add).exports.add(2, 3), name, BUILD]`;
+      new WebAssembly.Instance(add).exports.add(2, 3), name, BUILD, rows]`;
     const config = {
-      rules: [{ type: "Text", globs: ["**/*.md"], fallthrough: true }],
+      rules: [{ type: "Text", globs: ["**/*.md", "*.csv"], fallthrough: true }],
       alias: { "left-pad": "./src/stand-in.js" },
       define: { BUILD: '"b7"' },
     };
     const folder = worker("ruled", telling(expression, prelude), config, {
       "src/notes.md": "# é",
+      "src/deep/rows.csv": "a,b",
       "src/page.html": "<p>",
       "src/blob.bin": Buffer.from([0, 255]),
       "src/add.wasm": ADD_WASM,
@@ -192,13 +193,19 @@ describe("modules", () => {
     ["2026-09-01", ["nodejs_compat"], "object"],
     ["2026-09-01", ["no_nodejs_compat", "no_nodejs_compat_v2"], "undefined"],
   ])("on %s with %j have Node's globals as on Cloudflare", async (date, flags, kind) => {
-    const prelude = kind === "object" ? 'import "fs"; import "node:tty"; import "./old.cjs";' : "";
-    const source = telling('(console.log("%d items", 2), typeof process)', prelude);
+    const prelude =
+      kind === "object" ? 'import "fs"; import "node:tty"; import "./old.cjs";' : 'import "portable";';
+    const caught = "await (async () => { await 0; return (async () => { throw 1; })(); })().catch(() => {})";
+    const source = telling(`(${caught}, console.log("%d items", 2), typeof process)`, prelude);
+    const files = {
+      "src/old.cjs": 'require("os").EOL.length',
+      "node_modules/portable/package.json": '{"browser": {"fs": false}}',
+      "node_modules/portable/index.js": 'import "fs"; import own from "punycode"; own.isThePackage();',
+      "node_modules/punycode/index.js": "exports.isThePackage = () => {};",
+    };
     const config = { compatibility_date: date, compatibility_flags: flags };
     const name = `node-${date}-${flags.length}`;
-    expect(await answerOf(worker(name, source, config, { "src/old.cjs": 'require("os").EOL.length' }))).toBe(
-      kind,
-    );
+    expect(await answerOf(worker(name, source, config, files))).toBe(kind);
     await expect.poll(async () => (await server.logs(name)).map((it) => it.message)).toEqual(["2 items"]);
   });
 });
