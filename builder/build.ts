@@ -7,7 +7,7 @@ import { parseAs } from "../model/problems.ts";
 import { type FunctionSnapshot, Snapshot } from "../model/snapshot.ts";
 import { buildApp } from "./app.ts";
 import { buildFetch } from "./fetch.ts";
-import type { Builder, FunctionBuild } from "./function-build.ts";
+import type { Builder, FunctionBuild, WorkerHome } from "./function-build.ts";
 import type { Project } from "./project.ts";
 import { buildSite } from "./site.ts";
 
@@ -34,6 +34,7 @@ export interface Build {
   log: string;
   /** The absolute paths of the source files. */
   inputs: Set<string>;
+  homes: WorkerHome[];
 }
 
 /** Some function did not build. The message is the build log. */
@@ -132,7 +133,14 @@ export async function buildProject(
     ...Object.values(manifest.collections ?? {}).map(({ schema }) => resolve(root, schema)),
   ];
   try {
-    return { snapshot: parseAs(Snapshot, whole, MANIFEST_FILE), artifacts, log, inputs: new Set(inputs) };
+    const homes = builds.flatMap((it) => it.home ?? []);
+    return {
+      snapshot: parseAs(Snapshot, whole, MANIFEST_FILE),
+      artifacts,
+      log,
+      inputs: new Set(inputs),
+      homes,
+    };
   } catch (error) {
     throw new BuildError(messageOf(error));
   }

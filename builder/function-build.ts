@@ -26,6 +26,14 @@ export interface FunctionBuild {
   snapshot?: Partial<FunctionSnapshot>;
   schedules?: Record<string, Schedule>;
   site?: { bytes: Uint8Array; snapshot: Omit<FunctionSnapshot, "version"> };
+  home?: WorkerHome;
+}
+
+/** Where Wrangler would look for a Worker's `.dev.vars`, and for which environment's. */
+export interface WorkerHome {
+  /** From the project's folder. */
+  folder: string;
+  environment: string | undefined;
 }
 
 /** Builds the functions of one contract. It may throw a `LoamsError` in place of a log with one error. */

@@ -29,7 +29,7 @@ export async function* buildsOf(folder: string, signal: AbortSignal): AsyncGener
       const project = { ...loadProject(root), isDev: true };
       const build = await buildProject(project);
       sources = { files: build.inputs, trees: treesOf(project, build), isIncomplete: false };
-      return { build, secrets: devSecrets(root, build.snapshot), startedAt };
+      return { build, secrets: devSecrets(root, build.snapshot, build.homes), startedAt };
     } catch (error) {
       sources = { ...sources, isIncomplete: true };
       return { failure: messageOf(error) };

@@ -1,6 +1,7 @@
 /** The secrets of `loams dev`, which it reads from a file of the project and holds only in memory. */
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
+import type { WorkerHome } from "../builder/function-build.ts";
 import { LoamsError } from "../model/errors.ts";
 import { LIMITS, MIB } from "../model/limits.ts";
 import { EnvName } from "../model/names.ts";
@@ -28,15 +29,15 @@ export interface DevSecrets {
 export function devSecrets(
   root: string,
   { functions, endpoints = {}, queries = {} }: Pick<Snapshot, "functions" | "endpoints" | "queries">,
-  wranglerEnv = process.env.CLOUDFLARE_ENV,
+  homes: readonly WorkerHome[] = [],
 ): DevSecrets {
   const declared = new Set([
     ...functions.flatMap((fn) => fn.environments.development.secrets ?? []),
     ...serverSecretsOf(Object.values(endpoints), Object.values(queries)),
   ]);
   const takesAll = functions.some((fn) => fn.environments.development.worker?.all_secrets);
-  const isWorker = functions.some((fn) => fn.environments.development.worker);
-  const files = filesIn(root, isWorker ? wranglerEnv : undefined, isWorker);
+  const isHome = homes.some((it) => join(it.folder) === ".");
+  const files = [...homes.flatMap((it) => filesIn(root, it)), ...(isHome ? [] : filesIn(root))];
   const [file = DEV_VARS] = files;
   const found = new Map(declared.size > 0 || takesAll ? files.flatMap((it) => entriesOf(root, it)) : []);
   const further = takesAll ? found.keys().filter((name) => EnvName.safeParse(name).success) : [];
@@ -52,15 +53,17 @@ export function devSecrets(
 }
 
 /** Later ones come before earlier ones. A Worker has the further ones that Wrangler would read. */
-function filesIn(root: string, environment: string | undefined, isWorker: boolean): string[] {
+function filesIn(root: string, home?: WorkerHome): string[] {
+  const { folder = ".", environment } = home ?? {};
   // Python's virtual environments are often a folder named .env.
   const isThere = (name: string): boolean =>
     statSync(join(root, name), { throwIfNoEntry: false })?.isFile() ?? false;
-  const variants = (name: string): string[] => (environment ? [name, `${name}.${environment}`] : [name]);
+  const variants = (name: string): string[] =>
+    [name, ...(environment ? [`${name}.${environment}`] : [])].map((it) => join(folder, it));
   const devVars = variants(DEV_VARS).findLast(isThere);
   if (devVars) return [devVars];
   return variants(".env")
-    .flatMap((name) => (isWorker ? [name, `${name}.local`] : name))
+    .flatMap((name) => (home ? [name, `${name}.local`] : name))
     .filter(isThere);
 }
 

@@ -23,6 +23,8 @@ export interface ConfigFile {
   file: string;
   /** Where its paths count from. */
   folder: string;
+  /** The folder of the config that its author wrote, from the project's. */
+  home: string;
   document: JsonObject;
   /** The configs of further Workers that the same build wrote. */
   others: string[];
@@ -51,8 +53,9 @@ export function readConfigFile(root: string, path: string): ConfigFile {
   }
   return {
     ...read(root, target),
+    home: relative(root, folder),
     others: auxiliaryWorkers.map((it) => relative(root, resolve(dirname(redirect), it.configPath))),
-    inputs: [redirect, target],
+    inputs: [redirect, target, ...(own ? [own] : [])],
   };
 }
 
@@ -62,6 +65,7 @@ function read(root: string, path: string): ConfigFile {
   return {
     file,
     folder: dirname(path),
+    home: dirname(file),
     document: parseAs(Document, parsed, file),
     others: [],
     inputs: [path],

@@ -34,7 +34,7 @@ const OF_A_SITE: Settings = {
 
 export const buildWorker: Builder = async (project, name, fn) => {
   const { root, manifest, isDev = false } = project;
-  const { file, folder, document, others, inputs } = readConfigFile(root, fn.wrangler ?? ".");
+  const { file, folder, home, document, others, inputs } = readConfigFile(root, fn.wrangler ?? ".");
   const environments = environmentsOf(document, file, { named: fn.wrangler_env, isDev });
   const { config, isPublic } = environments.development;
   const watched = await runBuildCommand(folder, config);
@@ -83,6 +83,7 @@ export const buildWorker: Builder = async (project, name, fn) => {
     ...parts[0],
     bytes: parts.every((it) => it.bytes) ? parts[0]?.bytes : undefined,
     log,
+    home: { folder: home, environment: environments.development.name },
     inputs: new Set([...inputs, ...watched, ...parts.flatMap((it) => [...it.inputs])]),
   };
 
@@ -130,7 +131,11 @@ function notesOn(
   const { compatibility_date: asked, main } = environments.development.config;
   const hasSecrets =
     manifest.functions[name]?.secrets ?? configs.find((it) => it.secrets.required.length > 0);
+  const { CLOUDFLARE_ENV: wanted } = process.env;
   const notes = [
+    !!wanted &&
+      wanted !== environments.development.name &&
+      "warning: CLOUDFLARE_ENV has no effect where there is a loams.toml; set wrangler_env in it",
     asked !== date && `warning: compatibility_date: is taken to be ${date}, the newest that this Loams has`,
     main === undefined &&
       configs.some((it) => it.triggers.crons.length + it.services.length + Object.keys(it.vars).length > 0) &&

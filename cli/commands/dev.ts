@@ -88,7 +88,9 @@ function serving(server: Server, config: Config): (attempt: Attempt) => Promise<
         );
       if (build.log) progress(server.redact(last.project, build.log));
       keepOnThisMachine(build.snapshot, config);
-      const urls = describe(await server.deploy(build), server.url);
+      const activation = await server.deploy(build);
+      for (const warning of activation.warnings) progress(`warning: ${warning}`);
+      const urls = describe(activation, server.url);
       print(urls === last.urls ? `Rebuilt in ${figure(performance.now() - startedAt)} ms` : urls);
       last.urls = urls;
     } catch (error) {

@@ -5,8 +5,9 @@ import { isObject } from "../json.ts";
 import type { Environment } from "../names.ts";
 import { invalid, type Problem, plainWording, problemsOf, unknown } from "../problems.ts";
 import { BUILD_FIELDS, WranglerConfig } from "./config.ts";
-import { leftoversOf } from "./leftovers.ts";
+import { keysInUse, leftoversOf } from "./leftovers.ts";
 import { objectsOf } from "./objects.ts";
+import { PLAN_VAR } from "./protocol.ts";
 import type { DurableObjects } from "./worker.ts";
 
 type Document = Record<string, unknown>;
@@ -19,6 +20,8 @@ const INHERITED = new Set([
 ]);
 
 export interface WorkerEnvironment {
+  /** Wrangler's name for it. The top level has none. */
+  name: string | undefined;
   config: WranglerConfig;
   objects: DurableObjects | undefined;
   /** With neither a workers.dev name nor a route, only service bindings and crons reach it. */
@@ -131,10 +134,32 @@ function environmentOf(
   ];
   findings.problems.push(...all.map(placed).filter(isNew));
   findings.warnings.push(...warnings.map(placed));
+  if (name !== undefined) noteUninherited(top, given, name, findings);
   findings.idle.push(...idle.map((path) => z.core.toDotPath(placed({ path, cause: "" }).path)));
 
   const hasRoute = [given.route ?? [], given.routes ?? []].flat().length > 0;
-  return config && { config, objects, isPublic: hasRoute || config.workers_dev !== false };
+  const generatedFor =
+    typeof document.targetEnvironment === "string" ? document.targetEnvironment : undefined;
+  return (
+    config && {
+      name: name ?? generatedFor,
+      config,
+      objects,
+      isPublic: hasRoute || config.workers_dev !== false,
+    }
+  );
+}
+
+/** A release would otherwise be the first to show that production lacks a binding. */
+function noteUninherited(top: Document, given: Document, name: string, findings: Findings): void {
+  const keys = keysInUse(top).filter((key) => !(key in given));
+  const missed = keys.filter((key) => key in WranglerConfig.shape);
+  if (missed.length > 0)
+    findings.warnings.push({
+      path: ["env", name],
+      cause: `has no ${missed.join(" or ")}, which an environment does not inherit`,
+    });
+  findings.idle.push(...keys.filter((key) => !missed.includes(key)));
 }
 
 function clashesIn(config: WranglerConfig): Problem[] {
@@ -148,7 +173,7 @@ function clashesIn(config: WranglerConfig): Problem[] {
     assets: [config.assets?.binding ?? []].flat(),
     version_metadata: [config.version_metadata?.binding ?? []].flat(),
   };
-  const owners = new Map<string, string>();
+  const owners = new Map([[PLAN_VAR, "Loams itself"]]);
   return Object.entries(bindings).flatMap(([key, names]) =>
     names.flatMap((name) => {
       const owner = owners.get(name);

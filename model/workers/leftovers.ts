@@ -78,6 +78,10 @@ export function leftoversOf(given: Record<string, unknown>, taken: unknown): Lef
   return leftovers;
 }
 
+export function keysInUse(document: Record<string, unknown>): string[] {
+  return Object.keys(document).filter((key) => !ABOUT_THE_FILE.has(key) && !isEmpty(document[key]));
+}
+
 export function notOffered(product: string): string {
   return `Loams does not offer ${product}`;
 }

@@ -38,7 +38,10 @@ export type ServiceBinding = z.infer<typeof ServiceBinding>;
 
 export const DurableObjects = table({
   /** By export. `storage` is the name that the class first had, so that its objects outlive a renaming. */
-  classes: tables(ExportName, table({ storage: ExportName, sql: z.boolean() }), LIMITS.namesPerGrant),
+  classes: tables(ExportName, table({ storage: ExportName, sql: z.boolean() }), LIMITS.namesPerGrant).refine(
+    (classes) => new Set(Object.values(classes).map((it) => it.storage)).size === Object.keys(classes).length,
+    "two of them have the same storage",
+  ),
   bindings: tables(EnvName, ExportName, LIMITS.namesPerGrant),
   /** Its code sets alarms, which ring only while it has an instance. */
   alarms: z.boolean().optional(),

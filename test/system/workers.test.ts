@@ -133,7 +133,7 @@ describe("modules", () => {
       "src/add.wasm": ADD_WASM,
       "src/stand-in.js": 'export default "aliased";',
     });
-    expect(await answerOf(folder)).toEqual(["# é", "<p>", [0, 255], 5, "aliased", "b7"]);
+    expect(await answerOf(folder)).toEqual(["# é", "<p>", [0, 255], 5, "aliased", "b7", "a,b"]);
   });
 
   test("of a framework's build run as they lie, and their waitUntil keeps the call open", async () => {
@@ -348,13 +348,15 @@ test("loams dev runs the build command, lends all of .dev.vars and reaches this 
   const config = {
     main: "out/index.js",
     workers_dev: false,
+    services: [{ binding: "AUTH", service: "auth" }],
     vars: { MODE: "from the config" },
     build: { command: "mkdir -p out && cp src/index.js out && echo ran >> out/runs" },
   };
   const folder = worker("local", source("one"), config, {
     ".dev.vars": "KEY=k-123456\nMODE=from the file\n",
   });
-  const { url } = await dev(folder);
+  const { url, says } = await dev(folder);
+  await says("warning: AUTH is bound to auth");
   expect((await get(url)).json).toEqual(["one", "from the file", "k-123456", "local"]);
   write(folder, { "src/index.js": source("two") });
   await expect.poll(async () => (await get(url)).json[0]).toBe("two");

@@ -1,5 +1,5 @@
 import * as fc from "fast-check";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { buildProject } from "../../builder/build.ts";
 import { loadProject } from "../../builder/project.ts";
 import { matchersOf } from "../../builder/workers/rules.ts";
@@ -10,6 +10,7 @@ import { ticksOf } from "../../model/typed/cron.ts";
 import { WranglerConfig } from "../../model/workers/config.ts";
 import { environmentsOf } from "../../model/workers/environments.ts";
 import { projectNameOf } from "../../model/workers/implied-manifest.ts";
+import { DurableObjects } from "../../model/workers/worker.ts";
 import { scratch } from "../support/cleanup.ts";
 import { telling, worker } from "../support/workers.ts";
 
@@ -67,6 +68,7 @@ describe("a Wrangler config", () => {
     [{ env: { production: { main: "other.js" } } }, "env.production.main: differs between the environments"],
     [{ triggers: { crons: ["0 0 * * 0"] } }, "triggers.crons[0]: "],
     [{ vars: { A: "1" }, kv_namespaces: [{ binding: "A" }] }, "kv_namespaces: A is also a binding in vars"],
+    [{ vars: { LOAMS_WORKER: "1" } }, "vars: LOAMS_WORKER is also a binding in Loams itself"],
     [{ durable_objects: { bindings: [{ name: "R", class_name: "Room" }] } }, "nothing creates Room"],
     [
       { durable_objects: { bindings: [{ name: "R", class_name: "R", script_name: "b" }] } },
@@ -103,6 +105,14 @@ describe("a Wrangler config", () => {
     });
     expect([development.config.vars, production]).toEqual([{}, development]);
     expect(() => read(more, "stagign")).toThrow('did you mean "staging"');
+  });
+
+  test("warns of what an environment does not inherit", () => {
+    const top = { vars: { A: "1" }, kv_namespaces: [{ binding: "KV" }], r2_buckets: [], logpush: true };
+    expect(read({ ...top, env: { staging: { vars: {} } } }, "staging").log).toEqual([
+      "wrangler.json: warning: env.staging: has no kv_namespaces, which an environment does not inherit",
+      "wrangler.json: note: of no effect here: logpush",
+    ]);
   });
 
   test("of any shape is taken, or refused with a message", () => {
@@ -156,6 +166,11 @@ test("migrations keep a renamed class's storage, and give none of it to a new cl
   });
 });
 
+test("two classes never share their storage, even in a snapshot that was made by hand", () => {
+  const same = { storage: "Room", sql: true };
+  expect(DurableObjects.safeParse({ classes: { A: same, B: same }, bindings: {} }).success).toBe(false);
+});
+
 test.each([
   ["0 0 * * 1", "Sun, 03 Jan"],
   ["0 0 * * 7", "Sat, 02 Jan"],
@@ -194,6 +209,12 @@ describe("a loams.toml that points at one", () => {
     expect(production.worker.all_secrets).toBe(true);
   });
 
+  test("says that CLOUDFLARE_ENV does not choose its environment", async () => {
+    vi.stubEnv("CLOUDFLARE_ENV", "staging");
+    const { log } = await build(pointing("")).finally(vi.unstubAllEnvs);
+    expect(log).toContain("warning: CLOUDFLARE_ENV has no effect");
+  });
+
   test.each(['secrets = ["ONE"]', 'burst = "lambda"', '[functions.other]\nentry = "src/index.js"'])(
     "gives it no undeclared secret with %s",
     async (rest) => expect((await settingsIn(pointing(rest))).production.worker.all_secrets).toBeUndefined(),
@@ -202,8 +223,10 @@ describe("a loams.toml that points at one", () => {
 
 test("loams dev reads a Worker's secrets from the files that Wrangler does", async () => {
   const valuesIn = async (files, environment) => {
-    const folder = worker("w", SOURCE, {}, files);
-    return Object.fromEntries(devSecrets(folder, (await build(folder)).snapshot, environment).values);
+    vi.stubEnv("CLOUDFLARE_ENV", environment);
+    const folder = worker("w", SOURCE, { env: { staging: {} } }, files);
+    const { snapshot, homes } = await build(folder).finally(vi.unstubAllEnvs);
+    return Object.fromEntries(devSecrets(folder, snapshot, homes).values);
   };
   const dotEnv = { ".env": "A=1\nB=1\nC=1", ".env.local": "B=2\nC=2", ".env.staging": "C=3" };
   expect(await valuesIn(dotEnv)).toEqual({ A: "1", B: "2", C: "2" });
@@ -211,4 +234,12 @@ test("loams dev reads a Worker's secrets from the files that Wrangler does", asy
   expect(await valuesIn({ ...dotEnv, ".dev.vars": "A=4", ".dev.vars.staging": "B=5" }, "staging")).toEqual({
     B: "5",
   });
+  const monorepo = {
+    "loams.toml": 'project = "p"\n[functions.api]\nwrangler = "api"\nwrangler_env = "qa"',
+    "api/wrangler.json": JSON.stringify({ ...BASE, main: "../src/index.js", env: { qa: {} } }),
+    "api/.dev.vars": "A=1",
+    "api/.dev.vars.qa": "A=2\nB=2",
+    ".dev.vars": "B=3",
+  };
+  expect(await valuesIn(monorepo)).toEqual({ A: "2", B: "3" });
 });
