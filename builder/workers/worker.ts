@@ -7,6 +7,7 @@ import { ENVIRONMENTS, type Environment } from "../../model/names.ts";
 import { DEFAULT_LIMITS, type Settings } from "../../model/settings.ts";
 import { STATIC_RUNNER } from "../../model/static-manifest.ts";
 import { flagsFor } from "../../model/workers/compatibility.ts";
+import type { WranglerConfig } from "../../model/workers/config.ts";
 import { environmentsOf, type WorkerEnvironments } from "../../model/workers/environments.ts";
 import {
   getsAllSecrets,
@@ -91,7 +92,7 @@ export const buildWorker: Builder = async (project, name, fn) => {
     development: settingsIn("development"),
     production: settingsIn("production"),
   });
-  const reach = { public: fn.public && (isPublic || isDev) };
+  const reach = { public: fn.public && (isPublic || isDev || fn.hosts.length > 0) };
   if (!code) {
     const named = inEach((it) => ({
       ...OF_A_SITE,
@@ -121,6 +122,12 @@ export const buildWorker: Builder = async (project, name, fn) => {
   };
 };
 
+function needsCode(config: WranglerConfig): boolean {
+  const { triggers, services, kv_namespaces, r2_buckets, durable_objects, secrets, vars } = config;
+  const lists = [triggers.crons, services, kv_namespaces, r2_buckets, durable_objects.bindings];
+  return [...lists, secrets.required, Object.keys(vars)].some((it) => it.length > 0);
+}
+
 function notesOn(
   { manifest }: Project,
   name: string,
@@ -138,7 +145,7 @@ function notesOn(
       "warning: CLOUDFLARE_ENV has no effect where there is a loams.toml; set wrangler_env in it",
     asked !== date && `warning: compatibility_date: is taken to be ${date}, the newest that this Loams has`,
     main === undefined &&
-      configs.some((it) => it.triggers.crons.length + it.services.length + Object.keys(it.vars).length > 0) &&
+      configs.some(needsCode) &&
       "warning: there is no main, so its crons, vars and bindings have no effect",
     main !== undefined &&
       !hasSecrets &&

@@ -107,6 +107,11 @@ describe("a Wrangler config", () => {
     expect(() => read(more, "stagign")).toThrow('did you mean "staging"');
   });
 
+  test("with no main warns that its stores have no effect", async () => {
+    const config = { main: undefined, assets: { directory: "src" }, kv_namespaces: [{ binding: "KV" }] };
+    expect((await build(worker("w", SOURCE, config))).log).toContain("warning: there is no main");
+  });
+
   test("warns of what an environment does not inherit", () => {
     const top = { vars: { A: "1" }, kv_namespaces: [{ binding: "KV" }], r2_buckets: [], logpush: true };
     expect(read({ ...top, env: { staging: { vars: {} } } }, "staging").log).toEqual([
@@ -207,6 +212,12 @@ describe("a loams.toml that points at one", () => {
     const { production } = await settingsIn(pointing('vars.B = "2"\nlimits.memory_mb = 64'));
     expect(production).toMatchObject({ vars: { A: "1", B: "2" }, limits: { cpu_ms: 50, memory_mb: 64 } });
     expect(production.worker.all_secrets).toBe(true);
+  });
+
+  test("gives a Worker with no workers.dev name the hosts that it claims", async () => {
+    const manifest = 'project = "shop"\n[functions.web]\nwrangler = "."\nhosts = ["shop.example"]';
+    const { snapshot } = await build(worker("w", SOURCE, { workers_dev: false }, { "loams.toml": manifest }));
+    expect(snapshot.functions[0].public).toBe(true);
   });
 
   test("says that CLOUDFLARE_ENV does not choose its environment", async () => {
