@@ -26,7 +26,7 @@ import type { Provisioner } from "./provisioner.ts";
 import { checkQueries } from "./query-checks.ts";
 import { checkSecrets } from "./secret-checks.ts";
 import { functionsIn, revisionsIn, type Sites, storedSites } from "./sites.ts";
-import { bindingWarnings } from "./worker-checks.ts";
+import { bindingWarnings, checkRenamings } from "./worker-checks.ts";
 
 export interface RolloutParts {
   store: Store;
@@ -240,6 +240,7 @@ export class Rollout {
     };
     const before = revisionsOf(sites.find(placement));
     const planned = checkedSite();
+    checkRenamings(planned, sites.find(placement));
     const unreviewed = await checkQueries(planned, this.#parts.queryMode, store);
     await checkSecretsAllowed(planned, this.#parts.authorizer);
     await checkSecrets(planned, this.#parts.secrets);

@@ -6,7 +6,7 @@ import { NetworkRule } from "./network.ts";
 import { table } from "./problems.ts";
 import { Worker } from "./workers/worker.ts";
 
-const DAY_MS = 86_400_000;
+export const DAY_MS = 86_400_000;
 
 export const Contract = z.enum(["fetch", "http-port", "static"]);
 export type Contract = z.infer<typeof Contract>;

@@ -2,7 +2,7 @@
 import { sha256 } from "../digest.ts";
 import { type Manifest, settingsOf } from "../manifest.ts";
 import { ENVIRONMENTS, type Environment } from "../names.ts";
-import type { Settings } from "../settings.ts";
+import { DAY_MS, type Settings } from "../settings.ts";
 import type { Schedule } from "../typed/schedule.ts";
 import type { WorkerEnvironment, WorkerEnvironments } from "./environments.ts";
 import type { Worker } from "./worker.ts";
@@ -27,7 +27,8 @@ export function workerSettingsOf(
   );
   const vars = Object.entries(config.vars);
   const own = settingsOf(manifest, name, environment, {
-    limits: config.limits,
+    // Durable Objects hold WebSockets, which Cloudflare does not cut.
+    limits: { ...(objects && { wall_ms: DAY_MS }), ...config.limits },
     network: PUBLIC_HOSTS,
     vars: Object.fromEntries(
       vars.map(([key, it]) => [key, typeof it === "string" ? it : JSON.stringify(it)]),

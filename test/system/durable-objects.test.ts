@@ -77,6 +77,9 @@ describe("Durable Objects", () => {
     await server.deploy(worker("tally", counter("two", "Tally"), bound("Tally", renaming)));
     await expect.poll(() => load.answers.at(-1).version).toBe("two");
     expect(sockets.map((it) => it.readyState)).toEqual([WebSocket.CLOSED, WebSocket.CLOSED]);
+    const forgetful = { ...bound("Tally"), migrations: [{ tag: "v1", new_sqlite_classes: ["Tally"] }] };
+    const refused = await server.attempt("deploy", worker("tally", counter("two", "Tally"), forgetful));
+    expect(refused.stderr).toContain("The Durable Object class Tally was first named Counter");
     const broken = await server.attempt("deploy", worker("tally", counter("three", "Other"), bound()));
     expect(broken.stderr).toContain("main does not export the Durable Object class Counter");
     await server.cli("rollback", "--project", "tally", "--env", "development");
