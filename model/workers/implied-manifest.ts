@@ -30,8 +30,10 @@ export function impliedManifest(
 }
 
 export function projectNameOf(worker: string): string {
-  const words = worker.toLowerCase().match(/[a-z0-9]+/g) ?? [];
-  const name = [...(/^[a-z]/.test(words[0] ?? "") ? [] : ["w"]), ...words].join("-");
+  const name = (/^[a-z]/i.test(worker) ? worker : `w-${worker}`)
+    .toLowerCase()
+    .replace(/[-_]{2,}/g, "-")
+    .replace(/[-_]$/, "");
   if (name.length <= MOST_LENGTH) return name;
-  return `${name.slice(0, MOST_LENGTH - 7).replace(/-$/, "")}-${sha256(worker).slice(0, 6)}`;
+  return `${name.slice(0, MOST_LENGTH - 7).replace(/[-_]$/, "")}-${sha256(worker).slice(0, 6)}`;
 }

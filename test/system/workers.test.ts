@@ -39,7 +39,7 @@ describe("a Wrangler config with no loams.toml", () => {
         } };`,
     });
     const { project, functions } = await server.cli("deploy", folder);
-    expect(project).toBe("w-2nd-shop");
+    expect(project).toBe("w-2nd_shop");
     expect((await get(functions[0].urls[0])).json).toEqual({
       atLoad: ["FILES", "MODE", "ONE", "OTHER", "PLAN", "SAME", "VERSION"],
       mode: "top",
