@@ -41,7 +41,8 @@ const NOT_OFFERED = new Map(
 /** These leave a Worker that runs, so each gets a warning. Adapters add `images` whether or not an app uses it. */
 const WARNINGS = new Map(
   Object.entries({
-    images: "Loams has no Cloudflare Images, so the binding is undefined and images are not transformed",
+    images:
+      'Loams has no Cloudflare Images, so the binding is undefined; Next.js then serves the originals, and Astro needs imageService: "passthrough"',
     route: "has no effect; claim the host with `hosts` in a loams.toml",
     routes: "have no effect; claim the hosts with `hosts` in a loams.toml",
   }),
