@@ -101,7 +101,7 @@ test("it keeps, finds and refuses what Miniflare does", async () => {
       { cache: "" },
     ),
     ...urls.map((it) => ["put", it, { body: it.url, headers: MINUTE }]),
-    ...[...urls, { url: "https://other.test/a" }].map((it) => ["match", it]),
+    ...[...urls, { url: "https://other.test/a" }, { url: "http://paths.test/a" }].map((it) => ["match", it]),
     ["put", { ...key, method: "POST" }, { headers: MINUTE }],
     ...["put", "put", "match", "delete", "match", "delete"].flatMap((method, at) =>
       [undefined, "default", "é b"].map((cache) => [
