@@ -8,6 +8,9 @@ import { type DevSecrets, devSecrets } from "./dev-secrets.ts";
 import { foldersOf, type Sources } from "./watched-folders.ts";
 import { Watcher } from "./watcher.ts";
 
+/** How a line of a build's log names a file. */
+const PLACE = /^(\S.*?):\d+:\d+: /gm;
+
 export type Attempt = { build: Build; secrets: DevSecrets; startedAt: number } | { failure: string };
 
 /**
@@ -31,8 +34,11 @@ export async function* buildsOf(folder: string, signal: AbortSignal): AsyncGener
       sources = { files: build.inputs, trees: treesOf(project, build), isIncomplete: false };
       return { build, secrets: devSecrets(root, build.snapshot, build.homes), startedAt };
     } catch (error) {
-      sources = { ...sources, isIncomplete: true };
-      return { failure: messageOf(error) };
+      const failure = messageOf(error);
+      // One of these may lie outside the project, and be new to it.
+      const named = [...failure.matchAll(PLACE)].map(([, file = ""]) => resolve(root, file));
+      sources = { ...sources, files: new Set([...sources.files, ...named]), isIncomplete: true };
+      return { failure };
     }
   }
 

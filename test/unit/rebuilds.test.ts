@@ -43,6 +43,14 @@ test("an edit in a folder that a build has read, but that was not yet watched, i
   watcher.close();
 });
 
+test("a broken file outside the project is followed, though no build has yet succeeded", async () => {
+  const folder = scratch({ "app/wrangler.json": wrangler({ main: "../lib/a.js" }), "lib/a.js": "export {" });
+  const until = building(join(folder, "app"));
+  await until("../lib/a.js:1:");
+  write(folder, { "lib/a.js": answering("mended!").source });
+  await until("mended!");
+});
+
 test("a framework's output is followed when it first appears, and when it is removed and made again", async () => {
   const main = ".output/server/index.mjs";
   const folder = scratch({ "wrangler.json": wrangler({ main, assets: { directory: ".output/public" } }) });
