@@ -91,7 +91,8 @@ export async function bundle(
         refuseAddons(root),
         ownModules(typeof entry === "string" ? undefined : entry.modules),
         lendPackages(result.borrowed),
-        pureResonate(),
+        // It is asked about every relative import, which is slow, and a Worker has no `durable` module.
+        ...(asWorker ? [] : [pureResonate()]),
       ],
     });
     for (const { path, contents, text } of outputFiles) {
