@@ -13,7 +13,7 @@ try {
   if (process.platform !== "linux")
     throw new Error("Loams runs on Linux; elsewhere use a container or WSL 2");
   const wasRelaunched = process.env.LOAMS_LAUNCHER_PID === String(process.ppid);
-  if (process.versions.node.localeCompare(NEEDED, "en", { numeric: true }) >= 0) {
+  if (rankOf(process.versions.node) >= rankOf(NEEDED)) {
     if (wasRelaunched) dieWithLauncher();
     else delete process.env.LOAMS_LAUNCHER_PID;
     await runHere();
@@ -24,6 +24,12 @@ try {
   }
 } catch (error) {
   fail(error);
+}
+
+/** `localeCompare` could tell, but would load ICU's tables for it. */
+function rankOf(version: string): number {
+  const [major = 0, minor = 0] = version.split(".").map(Number);
+  return major * 1000 + minor;
 }
 
 async function runHere(): Promise<void> {

@@ -38,7 +38,8 @@ export function table(heads: string[], rows: (string | number)[][]): string {
 }
 
 export function figure(value: number, decimals = 0): string {
-  return value.toLocaleString("en-US", { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+  // `toLocaleString` would load ICU's tables, and hold up the first response of `loams dev`.
+  return value.toFixed(decimals).replace(/\d+/, (whole) => whole.replace(/\B(?=(?:\d{3})+$)/g, ","));
 }
 
 /** In the largest unit that it has one of. */
