@@ -67,6 +67,7 @@ export function pathsAt(place: number): MemberPaths {
 /** The bootstrap's files, which lie beside the artifact's. No file of an artifact starts with `_`. */
 export const BOOTSTRAP = {
   workerdEntry: "_workerd-entry.mjs",
+  workerEntry: "_workerd-worker.mjs",
   workerdRuntime: "_workerd-runtime.mjs",
   nodeMain: "_node-main.mjs",
   locateSpin: "_locate-spin.mjs",

@@ -26,8 +26,8 @@ const siblings: Plugin = {
   name: "siblings",
   setup({ onResolve }) {
     onResolve({ filter: /^loams:app$/ }, () => ({ path: `./${BUNDLE.workerd}`, external: true }));
-    onResolve({ filter: /^\.\/runtime\.ts$/ }, () => ({
-      path: `./${BOOTSTRAP.workerdRuntime}`,
+    onResolve({ filter: /^\.\/(?:runtime|entry)\.ts$/ }, ({ path }) => ({
+      path: `./${path === "./entry.ts" ? BOOTSTRAP.workerdEntry : BOOTSTRAP.workerdRuntime}`,
       external: true,
     }));
   },
@@ -75,6 +75,7 @@ const withDnsPacket: BuildOptions = {
 };
 
 const bundles: [source: string, name: string, options: BuildOptions][] = [
+  ["workerd/worker-entry.ts", BOOTSTRAP.workerEntry, { plugins: [siblings] }],
   ["workerd/entry.ts", BOOTSTRAP.workerdEntry, { plugins: [siblings] }],
   [
     "workerd/runtime.ts",

@@ -2,6 +2,4 @@
 import { serve } from "./runtime.ts";
 import * as app from "loams:app";
 
-// A Worker's Durable Objects, and the entrypoints that it calls through `ctx.exports`.
-export * from "loams:app";
 export default serve(app);

@@ -99,7 +99,9 @@ function objectsOf({ revision, disk }: Placed): string[] {
 function modulesOf({ code, place }: Placed): string[] {
   const module = (kind: string, name: string, file = name): string =>
     `(name = ${text(name)}, ${kind} = embed ${text(`${pathsAt(place).code}/${file}`)})`;
+  // The first is the main one.
   return [
+    ...(code.index.worker ? [module("esModule", BOOTSTRAP.workerEntry)] : []),
     ...[BOOTSTRAP.workerdEntry, BOOTSTRAP.workerdRuntime, BUNDLE.workerd].map((name) =>
       module("esModule", name),
     ),

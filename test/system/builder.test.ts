@@ -11,6 +11,7 @@ const SOURCE = `
   import legacy from "legacy";
   import wasm from "./add.wasm";
   const { add } = new WebAssembly.Instance(wasm).exports;
+  export const NAME = "workerd takes no string as an export of its main module";
   export default new Hono().get("/", (c) => c.json({ legacy, sum: add(2, 3) }));`;
 const FILES = {
   "src/add.wasm": ADD_WASM,
