@@ -165,8 +165,10 @@ describe.each([
       input: '{"how":"fine","apiKey":"[redacted]"}',
       output: '{"n":1,"note":"[redacted]","token":"[redacted]"}',
     });
-    const logs = JSON.stringify(await server.logs("desk"));
-    expect(logs).toMatch("The output is not valid: n: must be number");
+    const logged = async () => JSON.stringify(await server.logs("desk"));
+    // Lines wait their turn behind one whose stack is being mapped.
+    await expect.poll(logged).toMatch("The output is not valid: n: must be number");
+    const logs = await logged();
     expect(logs).toMatch(/thrown \[redacted\].*src\/failing\.ts:9/);
     expect(logs + JSON.stringify(executions)).not.toMatch(new RegExp(`${SECRET}|hunter2`));
   });
