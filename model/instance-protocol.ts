@@ -69,6 +69,8 @@ export const BOOTSTRAP = {
   workerdEntry: "_workerd-entry.mjs",
   workerEntry: "_workerd-worker.mjs",
   workerdRuntime: "_workerd-runtime.mjs",
+  /** Takes the runtime's place for a Worker that has no global `process`. The import costs an isolate half a megabyte. */
+  runtimeWithProcess: "_workerd-runtime-process.mjs",
   nodeMain: "_node-main.mjs",
   locateSpin: "_locate-spin.mjs",
 } as const;

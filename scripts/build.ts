@@ -36,7 +36,9 @@ const siblings: Plugin = {
 /** undici is CommonJS, and requires Node's own modules. */
 const withRequire: BuildOptions = { banner: { js: "const require = process.getBuiltinModule;" } };
 
-/** A Worker whose config does not ask for Node has no such global. */
+/** Each isolate keeps its source. */
+const inWorkerd: BuildOptions = { external: ["cloudflare:workers"], minify: true };
+
 const WITH_PROCESS = 'import process from "node:process";';
 
 const ESM: BuildOptions = { bundle: true, format: "esm", platform: "node", target: "es2024" };
@@ -77,11 +79,8 @@ const withDnsPacket: BuildOptions = {
 const bundles: [source: string, name: string, options: BuildOptions][] = [
   ["workerd/worker-entry.ts", BOOTSTRAP.workerEntry, { plugins: [siblings] }],
   ["workerd/entry.ts", BOOTSTRAP.workerdEntry, { plugins: [siblings] }],
-  [
-    "workerd/runtime.ts",
-    BOOTSTRAP.workerdRuntime,
-    { external: ["cloudflare:workers"], banner: { js: WITH_PROCESS } },
-  ],
+  ["workerd/runtime.ts", BOOTSTRAP.workerdRuntime, inWorkerd],
+  ["workerd/runtime.ts", BOOTSTRAP.runtimeWithProcess, { ...inWorkerd, banner: { js: WITH_PROCESS } }],
   ["node/main.ts", BOOTSTRAP.nodeMain, withRequire],
   ["node/locate-spin.ts", BOOTSTRAP.locateSpin, {}],
   ["app/main.ts", APP_MAIN, {}],

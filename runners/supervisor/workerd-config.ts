@@ -99,12 +99,17 @@ function objectsOf({ revision, disk }: Placed): string[] {
 function modulesOf({ code, place }: Placed): string[] {
   const module = (kind: string, name: string, file = name): string =>
     `(name = ${text(name)}, ${kind} = embed ${text(`${pathsAt(place).code}/${file}`)})`;
+  const hasGlobals = !code.index.worker?.flags.includes("no_nodejs_compat_v2");
   // The first is the main one.
   return [
     ...(code.index.worker ? [module("esModule", BOOTSTRAP.workerEntry)] : []),
-    ...[BOOTSTRAP.workerdEntry, BOOTSTRAP.workerdRuntime, BUNDLE.workerd].map((name) =>
-      module("esModule", name),
+    module("esModule", BOOTSTRAP.workerdEntry),
+    module(
+      "esModule",
+      BOOTSTRAP.workerdRuntime,
+      hasGlobals ? BOOTSTRAP.workerdRuntime : BOOTSTRAP.runtimeWithProcess,
     ),
+    module("esModule", BUNDLE.workerd),
     ...code.fileNames.filter((name) => name.endsWith(".wasm")).map((name) => module("wasm", name)),
     ...(code.index.worker?.modules ?? []).map(({ kind, name, file }) => module(kind, name, file)),
   ];
