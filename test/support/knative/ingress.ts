@@ -78,11 +78,11 @@ export async function startIngress(controller, keys) {
     const session = connectHttp2(`http://127.0.0.1:${port}`).on("error", () => {});
     const far = session.request({ ...rest, ":authority": host, ":scheme": "http" }, { endStream: false });
     let trailers = {};
-    far
-      .on("error", () => near.destroy())
-      .on("trailers", (it) => {
-        trailers = it;
-      });
+    // A pod that ends with nothing unread closes its socket cleanly, and Node then emits no error.
+    far.on("error", () => {}).on("close", () => far.rstCode && near.destroy());
+    far.on("trailers", (it) => {
+      trailers = it;
+    });
     far.on("response", (head, flags) => {
       const endStream = (flags & 1) === 1;
       near.respond(head, { endStream, waitForTrailers: !endStream });
