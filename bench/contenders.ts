@@ -1,4 +1,4 @@
-/** The same build of `app.ts`, served three ways. */
+/** The same build of `app.ts`, served by Loams and by its peers. */
 import { type ChildProcess, execFile, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
@@ -15,8 +15,9 @@ import { FunctionActivity, NodeStatus } from "../model/api.ts";
 import { BUNDLE, unpackArtifact } from "../model/artifact.ts";
 import { workerdPath } from "../runners/supervisor/supervisor.ts";
 
-const BIN = fileURLToPath(new URL("../bin/loams.js", import.meta.url));
-const APP = fileURLToPath(new URL("app.ts", import.meta.url));
+export const BIN = fileURLToPath(new URL("../bin/loams.js", import.meta.url));
+export const APP = fileURLToPath(new URL("app.ts", import.meta.url));
+const PROXY = fileURLToPath(new URL("proxy.ts", import.meta.url));
 export const ROUTE = "/users/7";
 
 export interface Contender extends AsyncDisposable {
@@ -83,6 +84,20 @@ export async function bareWorkerd({ folder }: Worker): Promise<Contender> {
   };
 }
 
+/** workerd on a unix socket, behind a Node process that only passes bytes on. */
+export async function behindProxy({ folder }: Worker): Promise<Contender> {
+  const socket = join(folder, "http.sock");
+  const args = ["serve", "--control-fd=1", `--socket-addr=http=unix:${socket}`, "config.capnp"];
+  const engine = spawn(workerdPath(), args, { cwd: folder });
+  await once(engine.stdout, "data");
+  const proxy = spawn(process.execPath, [PROXY, socket]);
+  const [line] = await once(createInterface(proxy.stdout), "line");
+  return {
+    url: `http://127.0.0.1:${JSON.parse(line).port}${ROUTE}`,
+    [Symbol.asyncDispose]: () => stop(proxy).then(() => stop(engine)),
+  };
+}
+
 export async function miniflare(
   { script, compatibilityDate }: Omit<Worker, "folder">,
   kvNamespaces: string[] = [],
@@ -146,11 +161,12 @@ export async function launch(folder: string, env: Record<string, string>): Promi
   };
 }
 
-/** A server with the project in the folder deployed. */
+/** A server with the project in the folder deployed. `setUp` has the commands that come before. */
 export async function serve(
   folder: string,
   env: Record<string, string> = {},
   secrets: Record<string, string> = {},
+  setUp: string[][] = [],
 ): Promise<Loams> {
   const server = await launch(folder, env);
   const { url, adminUrl, pid, data } = server;
@@ -159,6 +175,7 @@ export async function serve(
     (await fetch(adminUrl + path, { headers: { authorization: `Bearer ${token}` } })).json();
   const credentials = { LOAMS_URL: adminUrl, LOAMS_TOKEN: token };
   const urlOf = (fn: number): string => `${url}/fn-dev/bench/f${fn}${ROUTE}`;
+  for (const args of setUp) execFileSync(process.execPath, [BIN, ...args], { env: credentials });
   for (const [name, input] of Object.entries(secrets))
     execFileSync(process.execPath, [BIN, "secret", "set", name], {
       env: credentials,

@@ -1,23 +1,48 @@
 /** What the kernel says of a process. */
 import { readdirSync, readFileSync } from "node:fs";
+import { read } from "../sandbox/gauge.ts";
+
+function threadsOf(pid: number): string[] {
+  try {
+    return readdirSync(`/proc/${pid}/task`).map((thread) => `/proc/${pid}/task/${thread}`);
+  } catch {
+    return [];
+  }
+}
+
+export function descendantsOf(pid: number): number[] {
+  const children = threadsOf(pid).flatMap((thread) => read(`${thread}/children`).match(/\d+/g) ?? []);
+  return children.map(Number).flatMap((child) => [child, ...descendantsOf(child)]);
+}
+
+export function pssBytes(pid: number): number {
+  return 1024 * Number(/^Pss:\s+(\d+)/m.exec(read(`/proc/${pid}/smaps_rollup`))?.[1] ?? 0);
+}
 
 /** Of a process's descendants, and not of itself. */
 export function pssBelow(pid: number): number {
-  const children = readdirSync(`/proc/${pid}/task`).flatMap(
-    (thread) => readFileSync(`/proc/${pid}/task/${thread}/children`, "utf8").match(/\d+/g) ?? [],
-  );
-  const pssOf = (child: string): number =>
-    1024 * Number(/^Pss:\s+(\d+)/m.exec(readFileSync(`/proc/${child}/smaps_rollup`, "utf8"))?.[1]);
-  return children.reduce((sum, child) => sum + pssOf(child) + pssBelow(Number(child)), 0);
+  return sum(descendantsOf(pid).map(pssBytes));
 }
 
 export function residentMegabytes(pid: number): number {
   return (1024 * Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1])) / 1e6;
 }
 
+export function descriptorsOf(pid: number): number {
+  return readdirSync(`/proc/${pid}/fd`).length;
+}
+
 /** Of the threads that it has now. */
 export function cpuMs(pid: number): number {
-  return readdirSync(`/proc/${pid}/task`)
-    .map((thread) => Number.parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8"), 10))
-    .reduce((sum, nanoseconds) => sum + nanoseconds / 1e6, 0);
+  return sum(threadsOf(pid).map((thread) => (Number.parseInt(read(`${thread}/schedstat`), 10) || 0) / 1e6));
+}
+
+/** Starts a watch on the processes, and returns the way to read what they have used since, in percent of one core. */
+export function watchCpu(pids: number[]): () => number {
+  const [from, before] = [performance.now(), sum(pids.map(cpuMs))];
+  return () => (100 * (sum(pids.map(cpuMs)) - before)) / (performance.now() - from);
+}
+
+function sum(values: number[]): number {
+  return values.reduce((total, value) => total + value, 0);
 }
