@@ -26,6 +26,8 @@ const THREADS = [
 /** Tests set a server's time through it. */
 const CLOCK = "model/clock.ts";
 
+const ALWAYS_LOADED = /\/(?:node_modules\/commander\/.*|cli\/terminal\.ts|server\/version\.ts)$/;
+
 const PACKAGE_NAME = /^(?:@[^/]+\/)?[^/]+/;
 
 const leftOut: Plugin = {
@@ -40,6 +42,22 @@ const leftOut: Plugin = {
         };
       return isHeld ? undefined : { path, external: true };
     });
+  },
+};
+
+/**
+ * To import one of Node's modules is to call all its getters: `process` opens stdin, `fs` loads its streams and promises.
+ * The code that every command loads requires them instead, which calls none.
+ */
+const unopened: Plugin = {
+  name: "unopened",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^node:/ }, ({ path, importer }) =>
+      ALWAYS_LOADED.test(importer) ? { path, namespace: "required" } : undefined,
+    );
+    onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({
+      contents: `module.exports = process.getBuiltinModule("${path}");`,
+    }));
   },
 };
 
@@ -59,7 +77,7 @@ export async function bundleCli(): Promise<void> {
     alias: { "jsonc-parser": "jsonc-parser/lib/esm/main.js" },
     metafile: true,
     banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
-    plugins: [leftOut],
+    plugins: [unopened, leftOut],
   });
   writeFileSync(join(FOLDER, "LICENSES.txt"), licencesOf(metafile));
 }

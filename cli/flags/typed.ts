@@ -1,11 +1,11 @@
-/** The commands for typed functions, and their flags. */
+/** The commands for typed functions. */
 import { type Command, Option } from "commander";
-import { environment, inOrg, onProject } from "./flags.ts";
+import { environment, inOrg, onProject } from "./shared.ts";
 
-const functions = () => import("./commands/functions.ts");
-const executions = () => import("./commands/executions.ts");
-const schedules = () => import("./commands/schedules.ts");
-const queries = () => import("./commands/queries.ts");
+const functions = () => import("../commands/functions.ts");
+const executions = () => import("../commands/executions.ts");
+const schedules = () => import("../commands/schedules.ts");
+const queries = () => import("../commands/queries.ts");
 
 function paged(command: Command): Command {
   return command
@@ -21,7 +21,7 @@ export function addTypedCommands(program: Command): void {
     "build the typed functions and keep their versions, but deploy nothing",
   ).action(async (dir, options) => (await functions()).save(dir, options));
   onProject(program, "pull [dir]", "merge the console's edits into the folder").action(async (dir, options) =>
-    (await import("./commands/pull.ts")).pull(dir, options),
+    (await import("../commands/pull.ts")).pull(dir, options),
   );
   onProject(program, "versions [function]", "list the saved versions of typed functions").action(
     async (name, options) => (await functions()).versions(name, options),
