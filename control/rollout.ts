@@ -1,8 +1,4 @@
-/**
- * Changes what a project serves. Each change goes the same way: check it, make every revision
- * ready, move one pointer in one transaction, switch the routes, then clear away what is left over.
- * Until the pointer has moved nothing has changed, whatever fails and wherever the server dies.
- */
+/** The changes that can be made to a project, one at a time. `activator.ts` carries out those that change what it serves. */
 import type { Project } from "../model/api.ts";
 import { LoamsError, messageOf } from "../model/errors.ts";
 import { LIMITS } from "../model/limits.ts";
@@ -11,58 +7,30 @@ import type { Environment } from "../model/names.ts";
 import type { Peers } from "../model/peers.ts";
 import type { Placement, Revision } from "../model/revision.ts";
 import { Serial } from "../model/serial.ts";
-import { type Site, siteOf } from "../model/site.ts";
 import type { Snapshot } from "../model/snapshot.ts";
 import { draftOf, NOTHING_TO_SAVE, type SavedVersion } from "../model/typed/draft.ts";
-import type { Authorizer } from "../services/identity/guard.ts";
-import type { Secrets } from "../services/secrets/secrets.ts";
-import type { QueryMode } from "../services/typed/queries.ts";
 import { type NewDeployment, snapshotOf } from "../store/deployments.ts";
 import { projectLock } from "../store/locks.ts";
-import type { Store } from "../store/store.ts";
 import type { Saver } from "../store/typed/drafts.ts";
+import { type Activated, Activator, type ActivatorParts } from "./activator.ts";
 import { redactedLog } from "./build-log.ts";
-import { checkCallbacks } from "./callback-checks.ts";
-import { checkSite } from "./checks.ts";
-import { checkSecretsAllowed } from "./policy-checks.ts";
-import type { Provisioner } from "./provisioner.ts";
-import { checkQueries } from "./query-checks.ts";
-import type { Routing } from "./routing.ts";
-import { checkSecrets } from "./secret-checks.ts";
-import { functionsIn, revisionsIn, type Sites } from "./sites.ts";
-import { bindingWarnings, checkRenamings } from "./worker-checks.ts";
+import { noSuchDeployment, noSuchProject } from "./not-found.ts";
+import { functionsIn, revisionsIn, revisionsOf } from "./sites.ts";
 import { type FromWorkspace, type Origin, settled } from "./workspace/settle.ts";
 
-export interface RolloutParts {
-  store: Store;
-  provisioner: Provisioner;
-  secrets: Secrets;
-  authorizer: Authorizer;
-  sites: Sites;
-  routing: Routing;
+export interface RolloutParts extends ActivatorParts {
   peers: Peers;
-  /** Lets revisions call the services before a route leads to them. Returns the way to end that. */
-  readying(revisions: readonly Revision[]): () => void;
-  servicesUrlOf(runner: string): string | undefined;
-  queryMode: QueryMode;
-  keepDeployments: number;
-  /** How long an artifact that no deployment names is kept, for a deploy that is under way. */
-  artifactGraceMs: number;
   logger: Logger;
-}
-
-export interface Activated {
-  id: string;
-  site: Site;
-  warnings: string[];
 }
 
 export class Rollout {
   readonly #parts: RolloutParts;
+  readonly #activator: Activator;
   readonly #byProject = new Serial();
 
   constructor(parts: RolloutParts) {
     this.#parts = parts;
+    this.#activator = new Activator(parts);
   }
 
   deploy(deployment: NewDeployment, snapshot: Snapshot, origin: Origin): Promise<Activated> {
@@ -75,7 +43,7 @@ export class Rollout {
       try {
         await store.drafts.save(deployment, draftOf(snapshot));
         const placement = { org, project, environment: "development" } as const;
-        activated = await this.#activate(placement, snapshot, lost, async () =>
+        activated = await this.#activator.activate(placement, snapshot, lost, async () =>
           store.deployments.addActive(await this.#redacted(deployment), snapshot),
         );
       } catch (error) {
@@ -149,33 +117,18 @@ export class Rollout {
 
   /** Calls in flight finish. */
   delete(project: Project): Promise<void> {
-    const { store, sites, provisioner } = this.#parts;
+    const { store, sites, routing, tidier } = this.#parts;
     const { org, name } = project;
     return this.#change(project, async (lost) => {
       const revisions = revisionsIn(org, await store.deployments.list(name));
       await store.entries.clear(project, () =>
-        this.#parts.routing.switch(lost, async () => {
+        routing.switch(lost, async () => {
           await store.projects.delete(name, org);
           sites.delete(name);
         }),
       );
-      provisioner.undeploy([...revisions.values()]);
-      await store.disks.delete({ org, project: name });
-      await store.logs.delete(project);
-      await store.executions.delete({ org, project: name });
-      await store.audit.discharge({ org, project: name });
-      await this.collectArtifacts(org);
+      await tidier.afterDeletion(project, [...revisions.values()]);
     });
-  }
-
-  /** Of one org, or of all. It never rejects. */
-  async collectArtifacts(only?: string): Promise<void> {
-    const { store, artifactGraceMs, logger } = this.#parts;
-    for (const org of only === undefined ? store.orgs.list().map((it) => it.name) : [only]) {
-      await store.artifacts
-        .collect(org, new Date(Date.now() - artifactGraceMs))
-        .catch((error) => logger.error({ err: error, org }, "Unused artifacts could not be removed"));
-    }
   }
 
   servedBy(org: string): Revision[] {
@@ -247,60 +200,14 @@ export class Rollout {
     if (!row) throw noSuchDeployment(name, id);
     if (row.status === "failed")
       throw new LoamsError("CONFLICT", `Deployment ${id} failed, so it can't be served`);
-    return this.#activate({ org, project: name, environment }, snapshotOf(row), lost, () =>
+    return this.#activator.activate({ org, project: name, environment }, snapshotOf(row), lost, () =>
       move().then(() => id),
     );
   }
 
-  async #activate(
-    placement: Placement,
-    snapshot: Snapshot,
-    lost: AbortSignal,
-    movePointer: () => Promise<string>,
-  ): Promise<Activated> {
-    const { store, sites, provisioner } = this.#parts;
-    const checkedSite = (): Site => {
-      const { policy } = store.orgs.get(placement.org);
-      const site = siteOf(placement, snapshot, policy.hosts);
-      checkSite(site, snapshot, {
-        policy,
-        runners: [...provisioner.runners.keys()],
-        claimantsOf: (host) => sites.claimantsOf(host),
-      });
-      return site;
-    };
-    const before = revisionsOf(sites.find(placement));
-    const planned = checkedSite();
-    checkRenamings(planned, sites.find(placement));
-    const unreviewed = await checkQueries(planned, this.#parts.queryMode, store);
-    await checkSecretsAllowed(planned, this.#parts.authorizer);
-    await checkSecrets(planned, this.#parts.secrets);
-    const warnings = [
-      ...(await checkCallbacks(planned, { ...this.#parts, runners: provisioner.runners })),
-      ...unreviewed,
-      ...bindingWarnings(planned, sites),
-    ];
-    const wanted = revisionsOf(planned);
-    const endReadying = this.#parts.readying(wanted);
-    try {
-      await provisioner.ready(wanted);
-      await store.indexes.build(store.orgs.get(placement.org), planned);
-      return await this.#parts.routing.switch(lost, async () => {
-        const checked = checkedSite();
-        const id = await movePointer();
-        const site = { ...checked, deployment: id };
-        sites.set([site]);
-        return { id, site, warnings };
-      });
-    } finally {
-      endReadying();
-      if (!lost.aborted) await this.#tidy(placement, [...before, ...wanted]);
-    }
-  }
-
   async #addFailed(deployment: NewDeployment): Promise<string> {
     const id = await this.#parts.store.deployments.addFailed(await this.#redacted(deployment));
-    await this.#tidy({ ...deployment, environment: "development" }, []);
+    await this.#parts.tidier.afterChange({ ...deployment, environment: "development" }, []);
     return id;
   }
 
@@ -310,39 +217,4 @@ export class Rollout {
       buildLog: await redactedLog(this.#parts.secrets, deployment, deployment.buildLog),
     };
   }
-
-  /** Of `touched`, retires what is not served and undeploys what is not kept. A failure here fails no change. */
-  async #tidy(placement: Placement, touched: Revision[]): Promise<void> {
-    const { store, sites, provisioner, keepDeployments, logger } = this.#parts;
-    const { org, project } = placement;
-    try {
-      const served = new Set(revisionsOf(sites.find(placement)).map((revision) => revision.id));
-      provisioner.retire(touched.filter(({ id }) => !served.has(id)));
-      await store.indexes.keepOnly(sites.find(placement) ?? { ...placement, collections: new Map() });
-      const pruned = revisionsIn(org, await store.deployments.prune(project, keepDeployments));
-      const kept = revisionsIn(org, await store.deployments.list(project));
-      provisioner.undeploy([...touched, ...pruned.values()].filter(({ id }) => !kept.has(id)));
-      await this.collectArtifacts(org);
-    } catch (error) {
-      logger.error({ err: error, project }, "Old deployments could not be cleared away");
-    }
-  }
-}
-
-function revisionsOf(site: Site | undefined): Revision[] {
-  return site?.functions.map((fn) => fn.revision) ?? [];
-}
-
-export function noSuchProject(name: string): LoamsError {
-  return new LoamsError(
-    "NOT_FOUND",
-    `There is no project "${name}"; \`loams projects\` lists those you can see`,
-  );
-}
-
-export function noSuchDeployment(project: string, id: string): LoamsError {
-  return new LoamsError(
-    "NOT_FOUND",
-    `${project} has no deployment ${JSON.stringify(id)}; \`loams deployments\` lists them`,
-  );
 }

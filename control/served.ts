@@ -1,5 +1,7 @@
+import type { Activation } from "../model/api.ts";
 import type { Served } from "../model/served.ts";
 import { endpointsOf, type Site } from "../model/site.ts";
+import type { Activated } from "./activator.ts";
 import type { ApiParts } from "./api/parts.ts";
 
 /** What a client needs to call a site's functions and endpoints. It holds no setting's value. */
@@ -29,4 +31,28 @@ export function servedBy(
     })),
   }));
   return { functions, endpoints };
+}
+
+/** The gist of that, for whoever has just put a deployment in service. */
+export function activationOf(
+  { id, site, warnings }: Activated,
+  parts: Pick<ApiParts, "urlsOf" | "publicUrl" | "warningsOf">,
+): Activation {
+  const { functions, endpoints } = servedBy(site, parts);
+  return {
+    id,
+    org: site.org,
+    project: site.project,
+    environment: site.environment,
+    functions: functions.map(({ name, version, runner, burst, typed, urls }) => ({
+      name,
+      version,
+      runner,
+      burst: burst ?? undefined,
+      typed: typed || undefined,
+      urls,
+    })),
+    endpoints: endpoints.map(({ name, kind, url }) => ({ name, kind, url })),
+    warnings: [...parts.warningsOf(site), ...warnings],
+  };
 }

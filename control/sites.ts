@@ -58,3 +58,7 @@ export function functionsIn(row: DeploymentRow): FunctionSnapshot[] {
     return [];
   }
 }
+
+export function revisionsOf(site: Site | undefined): Revision[] {
+  return site?.functions.map((fn) => fn.revision) ?? [];
+}

@@ -10,17 +10,17 @@ import type { FunctionSnapshot, Snapshot } from "../model/snapshot.ts";
 import type { AuthPolicy } from "../model/typed/auth-policy.ts";
 import type { Test, Tested } from "../model/typed/draft.ts";
 import { type Call, newId, type Order } from "../model/typed/execution.ts";
+import type { ActivatorParts } from "./activator.ts";
 import { checkSite } from "./checks.ts";
 import { checkSecretsAllowed } from "./policy-checks.ts";
 import { checkQueries } from "./query-checks.ts";
-import type { RolloutParts } from "./rollout.ts";
 import { checkSecrets } from "./secret-checks.ts";
 
 /** Every server has it. Another runner would have to publish code that nobody has deployed. */
 const RUNNER = "supervisor";
 
 type TesterParts = Pick<
-  RolloutParts,
+  ActivatorParts,
   "store" | "provisioner" | "secrets" | "authorizer" | "sites" | "readying" | "queryMode"
 > & {
   run(order: Order): Call;

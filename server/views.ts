@@ -27,7 +27,7 @@ interface Viewed {
   membership: Membership | undefined;
 }
 
-type Views = Pick<ApiParts, "activity" | "series" | "status" | "metrics"> & {
+export type Views = Pick<ApiParts, "activity" | "series" | "status" | "metrics"> & {
   /** Of the calls that began on this server, without their instances. */
   ownActivity(project?: string): FunctionActivity[];
 };

@@ -9,7 +9,7 @@ import { hasRole, type Org, type Role, type Token } from "../../model/org.ts";
 import { CODE_PREFIX, SESSION_PREFIX } from "../../model/session.ts";
 import { noSuchOrg } from "../../store/orgs.ts";
 import type { Store } from "../../store/store.ts";
-import { noSuchProject } from "../rollout.ts";
+import { noSuchProject } from "../not-found.ts";
 
 const WATCHED = ["/metrics", "/v1/status"];
 const WATCHER_WAIT_MS = 2000;

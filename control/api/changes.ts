@@ -5,7 +5,7 @@ import { hasRole } from "../../model/org.ts";
 import type { Snapshot } from "../../model/snapshot.ts";
 import { snapshotOf } from "../../store/deployments.ts";
 import { changesBetween } from "../changes.ts";
-import { noSuchDeployment } from "../rollout.ts";
+import { noSuchDeployment } from "../not-found.ts";
 import { projectIn } from "./access.ts";
 import { gives, needs, OR_AN_ERROR, OrgQuery, ProjectParam } from "./describe.ts";
 import type { Api, ApiParts } from "./parts.ts";

@@ -5,7 +5,7 @@ import {
   WorkspacePatch,
   WorkspaceSave,
 } from "../../model/workspace.ts";
-import { activationOf } from "../activation.ts";
+import { activationOf } from "../served.ts";
 import { orgToDeployIn, ownerOf } from "./access.ts";
 import { gives, needs, OR_AN_ERROR, OrgQuery, ProjectParam, takes } from "./describe.ts";
 import type { Api, ApiParts } from "./parts.ts";
