@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
+import { systemClock } from "../../model/clock.ts";
 import { LoamsError } from "../../model/errors.ts";
 import {
   Backlog,
@@ -110,7 +111,7 @@ export function eventRoutes(api: Api, parts: ApiParts): void {
     },
     async (c) => {
       const choice = c.req.valid("json");
-      const result = await replay(parts, { ...choice, ...(await ownerOf(store, c)) }, Date.now());
+      const result = await replay(parts, { ...choice, ...(await ownerOf(store, c)) }, systemClock.now());
       if (choice.id && result.replayed === 0) throw noSuchDeadLetter(choice.id);
       return c.json(result, 200);
     },

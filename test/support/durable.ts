@@ -68,11 +68,12 @@ export async function waitsAt(server, project, id, kind) {
   return find();
 }
 
-export async function serveWithClock(options = {}) {
-  const file = join(scratch({ skew: "0" }), "skew");
+/** Its clock starts at `now`. */
+export async function serveWithClock({ now, ...options } = {}) {
+  let skewMs = now === undefined ? 0 : now - Date.now();
+  const file = join(scratch({ skew: String(skewMs) }), "skew");
   const command = [process.execPath, "--import", join(ROOT, "test/fixtures/skewed-clock.js"), BIN];
   const server = await serve({ ...options, command, env: { ...options.env, SKEW_FILE: file } });
-  let skewMs = 0;
   const skip = (ms) => {
     skewMs += ms;
     writeFileSync(file, String(skewMs));
