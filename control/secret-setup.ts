@@ -2,8 +2,8 @@
 import { LoamsError, messageOf } from "../model/errors.ts";
 import type { Logger } from "../model/log.ts";
 import { LEAST_REDACTED } from "../model/redactor.ts";
-import type { Placement } from "../model/revision.ts";
-import { flawOf, placementKey, type SecretChange } from "../model/secrets.ts";
+import { type Placement, placementKey } from "../model/revision.ts";
+import { flawOf, type SecretChange } from "../model/secrets.ts";
 import { Serial } from "../model/serial.ts";
 import { OWN } from "../model/services-protocol.ts";
 import type { Site } from "../model/site.ts";

@@ -61,6 +61,10 @@ export function onEachRunner(revision: Revision): Revision[] {
   return [revision, burstOf(revision) ?? []].flat();
 }
 
+export function placementKey({ org, project, environment }: Placement): string {
+  return `${org}/${project}/${environment}`;
+}
+
 /** The same for all revisions of a function in an environment. */
 export function functionKey({ org, project, environment, function: fn }: Omit<LogSource, "version">): string {
   return `${org}/${project}/${environment}/${fn}`;

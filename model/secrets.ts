@@ -60,10 +60,6 @@ export interface RunnerSecrets {
   redact(placement: Placement, text: string): string;
 }
 
-export function placementKey({ org, project, environment }: Placement): string {
-  return `${org}/${project}/${environment}`;
-}
-
 export function commandToSet({ project, environment }: Placement, name: string): string {
   return `loams secret set ${name} --project ${project} --env ${environment}`;
 }

@@ -1,8 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { LoamsError } from "../model/errors.ts";
 import { LIMITS } from "../model/limits.ts";
-import type { Placement } from "../model/revision.ts";
-import { placementKey } from "../model/secrets.ts";
+import { type Placement, placementKey } from "../model/revision.ts";
 import type { Sealer } from "./sealer.ts";
 import type { Database, Tables } from "./tables.ts";
 

@@ -1,7 +1,6 @@
 import type { BurstObstacle } from "../../model/burst.ts";
 import { LIMITS } from "../../model/limits.ts";
-import type { Placement } from "../../model/revision.ts";
-import { placementKey } from "../../model/secrets.ts";
+import { type Placement, placementKey } from "../../model/revision.ts";
 import { type SeriesWindow, STEPS } from "../../model/series.ts";
 import { functionsOf, leftOut, type SiteChange, type SiteFunction } from "../../model/site.ts";
 import type { Outcome } from "../outcome.ts";

@@ -2,8 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { LoamsError } from "../../model/errors.ts";
 import { LIMITS, MIB } from "../../model/limits.ts";
-import type { Revision } from "../../model/revision.ts";
-import { placementKey, type RunnerSecrets } from "../../model/secrets.ts";
+import { placementKey, type Revision } from "../../model/revision.ts";
+import type { RunnerSecrets } from "../../model/secrets.ts";
 
 /** Most such checks are answered by the cache. */
 const CHECK_EVERY_MS = 5000;

@@ -1,6 +1,6 @@
 import type { EgressPolicy } from "../../model/host-rules.ts";
 import type { Logger } from "../../model/log.ts";
-import { placementKey } from "../../model/secrets.ts";
+import { placementKey } from "../../model/revision.ts";
 import { functionsOf, leftOut, type Site, type SiteChange } from "../../model/site.ts";
 import type { StoredComponent } from "../../store/components.ts";
 import type { Store } from "../../store/store.ts";

@@ -4,8 +4,7 @@ import { FairShare } from "../../model/fair-share.ts";
 import { LIMITS } from "../../model/limits.ts";
 import type { Logger } from "../../model/log.ts";
 import type { Org } from "../../model/org.ts";
-import type { Placement } from "../../model/revision.ts";
-import { placementKey } from "../../model/secrets.ts";
+import { type Placement, placementKey } from "../../model/revision.ts";
 import type { Backend, ReadyTask } from "./backend.ts";
 import type { Worker } from "./worker.ts";
 

@@ -5,8 +5,7 @@ import { LoamsError } from "../../model/errors.ts";
 import { FairShare } from "../../model/fair-share.ts";
 import { LIMITS } from "../../model/limits.ts";
 import { addressOf, type Message } from "../../model/resonate.ts";
-import type { Placement } from "../../model/revision.ts";
-import { placementKey } from "../../model/secrets.ts";
+import { type Placement, placementKey } from "../../model/revision.ts";
 
 /** Within the minute after which proxies cut a silent stream. */
 const CHECK_EVERY_MS = 25_000;

@@ -2,8 +2,7 @@ import { LRUCache } from "lru-cache";
 import { nameOf } from "../../model/durable.ts";
 import type { Gateway } from "../../model/internal-call.ts";
 import { addressOf, type PromiseRecord, TAGS } from "../../model/resonate.ts";
-import type { Placement } from "../../model/revision.ts";
-import { placementKey } from "../../model/secrets.ts";
+import { type Placement, placementKey } from "../../model/revision.ts";
 import { type SiteFunction, siteOf } from "../../model/site.ts";
 import { type Deployments, snapshotOf } from "../../store/deployments.ts";
 

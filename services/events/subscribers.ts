@@ -1,5 +1,4 @@
-import type { Placement } from "../../model/revision.ts";
-import { placementKey } from "../../model/secrets.ts";
+import { type Placement, placementKey } from "../../model/revision.ts";
 import { functionsOf, type SiteChange, type SiteFunction } from "../../model/site.ts";
 import type { Subscription, SubscriptionName } from "../../model/subscription.ts";
 

@@ -1,12 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { LoamsError } from "../../model/errors.ts";
-import type { Placement } from "../../model/revision.ts";
+import { type Placement, placementKey } from "../../model/revision.ts";
 import {
   AWS_STORE,
   commandToSet,
   type Declarer,
   flawOf,
-  placementKey,
   type Reader,
   type RunnerSecrets,
   type SecretPlace,

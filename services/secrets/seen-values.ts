@@ -2,8 +2,7 @@ import { LRUCache } from "lru-cache";
 import { sha256 } from "../../model/digest.ts";
 import { MIB } from "../../model/limits.ts";
 import { Redactor } from "../../model/redactor.ts";
-import type { Placement } from "../../model/revision.ts";
-import { placementKey } from "../../model/secrets.ts";
+import { type Placement, placementKey } from "../../model/revision.ts";
 
 /** Of one org, so that none can push out another's. */
 const MOST_SIZE = 4 * MIB;

@@ -7,8 +7,7 @@ import { sha256 } from "../../model/digest.ts";
 import { LoamsError, messageOf, systemCodeOf } from "../../model/errors.ts";
 import { type Destination, EgressRefusal, unbracketed } from "../../model/host-rules.ts";
 import { LIMITS } from "../../model/limits.ts";
-import type { Placement } from "../../model/revision.ts";
-import { placementKey } from "../../model/secrets.ts";
+import { type Placement, placementKey } from "../../model/revision.ts";
 import { vettedLookup, type Way } from "../upstreams.ts";
 import { ScreenedClient } from "./postgres-client.ts";
 
