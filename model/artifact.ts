@@ -19,6 +19,8 @@ const FILE_NAME = /^[a-z0-9][a-z0-9._-]{0,99}$/;
 /** A zip's local file header, which the entry's name, an extra field and its bytes follow. */
 const ENTRY_HEAD = { bytes: 30, nameLengthAt: 26, extraLengthAt: 28 };
 
+const OUT_OF_PLACE = "its entries must lie one after another";
+
 /** The file names of the bundles. Each has a source map beside it, with `.map` added. */
 export const BUNDLE = { workerd: "workerd.mjs", node: "node.mjs" } as const;
 export type Engine = keyof typeof BUNDLE;
@@ -125,11 +127,11 @@ function spansIn(bytes: Uint8Array): Map<string, Span> {
         throw new Error(`${JSON.stringify(name.slice(0, 100))} is no plain file name`);
       if (compression !== 0) throw new Error("its entries must be stored uncompressed");
       const nameAt = at + ENTRY_HEAD.bytes;
+      if (nameAt > zip.length) throw new Error(OUT_OF_PLACE);
       const nameEnd = nameAt + zip.readUInt16LE(at + ENTRY_HEAD.nameLengthAt);
       const start = nameEnd + zip.readUInt16LE(at + ENTRY_HEAD.extraLengthAt);
       at = start + size;
-      if (zip.toString("latin1", nameAt, nameEnd) !== name || at > zip.length)
-        throw new Error("its entries must lie one after another");
+      if (zip.toString("latin1", nameAt, nameEnd) !== name || at > zip.length) throw new Error(OUT_OF_PLACE);
       spans.set(name, { start, length: size });
       return false;
     },

@@ -51,7 +51,7 @@ export async function* readTree(
       content.resume();
     }
   } catch (error) {
-    throw new LoamsError("VALIDATION_ERROR", `the app's files can't be read: ${messageOf(error)}`);
+    throw unreadable(error);
   } finally {
     tar.destroy();
   }
@@ -64,12 +64,21 @@ function entryOf(header: Header, content: AsyncIterable<Uint8Array>): TreeEntry 
   if (root === TREE_ROOT && TreePath.safeParse(path).success) {
     if (type === "directory" && size === 0) return { type: "folder", path };
     if (type === "symlink" && size === 0 && linkname) return { type: "link", path, target: linkname };
-    if (type === "file" && size >= 0)
+    // tar-stream gives null for a size that it can't read, and then never ends the file.
+    if (type === "file" && Number.isSafeInteger(size) && size >= 0)
       return { type: "file", path, size, isExecutable: (mode & 0o111) !== 0, content };
   }
   throw new Error(`${JSON.stringify(name.slice(0, 100))} is no file, folder or link of the app`);
 }
 
 async function* bytesOf(chunks: AsyncIterable<unknown>): AsyncGenerator<Uint8Array> {
-  for await (const chunk of chunks) if (chunk instanceof Uint8Array) yield chunk;
+  try {
+    for await (const chunk of chunks) if (chunk instanceof Uint8Array) yield chunk;
+  } catch (error) {
+    throw unreadable(error);
+  }
+}
+
+function unreadable(error: unknown): LoamsError {
+  return new LoamsError("VALIDATION_ERROR", `the app's files can't be read: ${messageOf(error)}`);
 }
