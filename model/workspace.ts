@@ -7,6 +7,7 @@ import { Digest } from "./names.ts";
 import { table } from "./problems.ts";
 import { Snapshot } from "./snapshot.ts";
 import { SavedVersion } from "./typed/draft.ts";
+import { hasBuildCommand } from "./workers/build-command.ts";
 
 export const TSCONFIG_FILE = "tsconfig.json";
 
@@ -86,7 +87,14 @@ export type Workspace = z.infer<typeof Workspace>;
 
 const FileChange = table({
   path: WorkspacePath,
-  content: z.string().nullable().describe("Null deletes it"),
+  content: z
+    .string()
+    .refine(
+      (text) => !hasBuildCommand(plainText(text)),
+      "must not be a Wrangler config with a build.command, which would run on the machine of whoever pulls it",
+    )
+    .nullable()
+    .describe("Null deletes it"),
   replaces: Digest.nullable().describe("Its present digest, or null if it must not exist"),
 });
 export type FileChange = z.infer<typeof FileChange>;

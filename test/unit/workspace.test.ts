@@ -10,7 +10,7 @@ import { planOf } from "../../control/workspace/plan.ts";
 import { settled } from "../../control/workspace/settle.ts";
 import { sha256 } from "../../model/digest.ts";
 import { LIMITS } from "../../model/limits.ts";
-import { plainText, WorkspacePath } from "../../model/workspace.ts";
+import { plainText, WorkspacePatch, WorkspacePath } from "../../model/workspace.ts";
 import { buildIntake } from "../../server/builds.ts";
 import { openStore } from "../../store/store.ts";
 import { scratch } from "../support/cleanup.ts";
@@ -134,6 +134,21 @@ describe("a workspace", () => {
       }
     });
     await fc.assert(property, SEEDED);
+  });
+
+  test("takes no Wrangler config that would run a command on the machine of whoever pulls it", () => {
+    const takes = (content) =>
+      WorkspacePatch.safeParse({ files: [{ path: "notes.txt", content, replaces: null }] }).success;
+    const commanding = [
+      '\uFEFF// A config\n{ "build": { "command": "make" }, }',
+      '{ "env": { "production": { "build": { "c\\u006fmmand": "make" } } } }',
+    ];
+    const harmless = [
+      '{ "build": { "cwd": "a" } }',
+      'export default { "build": { "command": "make" } };',
+      null,
+    ];
+    expect([commanding.filter(takes), harmless.filter(takes)]).toEqual([[], harmless]);
   });
 
   test("holds only sources, which fit any colleague's folder, and only so many", () => {
