@@ -1,4 +1,4 @@
-import { readFileSync, realpathSync } from "node:fs";
+import { realpathSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { KeptFunction } from "../model/build.ts";
 import { isComponentPath } from "../model/component.ts";
@@ -6,6 +6,7 @@ import { LoamsError } from "../model/errors.ts";
 import { MANIFEST_FILE, type Manifest, parseManifest } from "../model/manifest.ts";
 import { parseToml } from "../model/toml.ts";
 import { impliedManifest } from "../model/workers/implied-manifest.ts";
+import { smallFile } from "./small-file.ts";
 import { statOf } from "./stat.ts";
 import { hasWranglerConfig, readConfigFile } from "./workers/config-file.ts";
 
@@ -36,7 +37,7 @@ export function manifestDocument(folder: string): Record<string, unknown> {
       `There is no ${MANIFEST_FILE} in ${resolve(folder)}, and no Wrangler config. ${advice}`,
     );
   }
-  if (hasManifest(folder)) return parseToml(readFileSync(join(folder, MANIFEST_FILE)), MANIFEST_FILE);
+  if (hasManifest(folder)) return parseToml(smallFile(folder, MANIFEST_FILE), MANIFEST_FILE);
   const { document, file } = readConfigFile(resolve(folder), ".");
   return impliedManifest(document, file, process.env.CLOUDFLARE_ENV || undefined);
 }

@@ -26,7 +26,7 @@ export function* componentProblems(
     return;
   }
   for (const key of ["runner", "burst"])
-    if (["lambda", "knative", "process"].includes(String(keys[key])))
+    if (["lambda", "knative", "process"].some((runner) => runner === keys[key]))
       yield { path: [...at, key], cause: ON_NODES };
   for (const key of ["durable", ...Object.keys(GRANT_FIELDS)])
     if (key !== "secrets" && key in keys) yield { path: [...at, key], cause: NO_SERVICES };

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { KIB } from "./limits.ts";
 import { Environment, Name } from "./names.ts";
-import { table } from "./problems.ts";
+import { table, tables } from "./problems.ts";
 
 export const COMPONENT_LIMITS = {
   perOrg: 100,
@@ -42,16 +42,12 @@ export const AllowedKeys = z.array(SecretKey).min(1).max(COMPONENT_LIMITS.keysPe
 
 export const MetadataKey = z.string().regex(/^[A-Za-z]\w{0,63}$/, 'must be letters, digits and "_"');
 
-export const Metadata = z
-  .record(MetadataKey, z.string().regex(/^(?:[^\p{Cc}\p{Cs}]|[\t\r\n])*$/u, "must hold no control character"))
-  .refine(
-    (metadata) => Object.keys(metadata).length <= COMPONENT_LIMITS.metadataKeys,
-    `must have at most ${COMPONENT_LIMITS.metadataKeys} keys`,
-  )
-  .refine(
-    (metadata) => Buffer.byteLength(JSON.stringify(metadata)) <= COMPONENT_LIMITS.metadataBytes,
-    `is over the limit of ${COMPONENT_LIMITS.metadataBytes / KIB} KiB`,
-  );
+const MetadataValue = z.string().regex(/^(?:[^\p{Cc}\p{Cs}]|[\t\r\n])*$/u, "must hold no control character");
+
+export const Metadata = tables(MetadataKey, MetadataValue, COMPONENT_LIMITS.metadataKeys).refine(
+  (metadata) => Buffer.byteLength(JSON.stringify(metadata)) <= COMPONENT_LIMITS.metadataBytes,
+  `is over the limit of ${COMPONENT_LIMITS.metadataBytes / KIB} KiB`,
+);
 export type Metadata = z.infer<typeof Metadata>;
 
 export const NewComponent = table({

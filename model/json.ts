@@ -21,7 +21,7 @@ function isTooDeep(value: unknown, room: number = LIMITS.jsonDepth): boolean {
  * About how much memory its values will take, beside their text. Throws if they are too many. Parsed JSON can take
  * thirty times the memory of its text, and the time to match, so this comes first.
  */
-export function weightOf(json: Uint8Array, subject: string): number {
+export function weightOf(json: Uint8Array, subject: string, most: number = LIMITS.jsonValues): number {
   let values = 0;
   let isInString = false;
   for (let i = 0; i < json.length; i++) {
@@ -30,11 +30,8 @@ export function weightOf(json: Uint8Array, subject: string): number {
     else if (isInString) i += Number(byte === BACKSLASH);
     else if (byte === COMMA || byte === BRACKET || byte === BRACE) values += 1;
   }
-  if (values > LIMITS.jsonValues)
-    throw new LoamsError(
-      "PAYLOAD_TOO_LARGE",
-      `${subject} is over the limit of ${LIMITS.jsonValues} JSON values`,
-    );
+  if (values > most)
+    throw new LoamsError("PAYLOAD_TOO_LARGE", `${subject} is over the limit of ${most} JSON values`);
   return values * VALUE_BYTES;
 }
 
@@ -47,6 +44,15 @@ export function parseJson(bytes: Uint8Array, subject: string): unknown {
   }
   if (isTooDeep(value)) throw new LoamsError("VALIDATION_ERROR", `${subject} ${TOO_DEEP}`);
   return value;
+}
+
+/** For a parsed value of any depth. Nothing gives no text. */
+export function jsonOf(value: unknown): string {
+  try {
+    return JSON.stringify(value) ?? "";
+  } catch {
+    throw new LoamsError("VALIDATION_ERROR", "A value is nested too deeply");
+  }
 }
 
 /** Holds what a schema takes to the limit of depth, and to a size. */

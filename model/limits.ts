@@ -4,6 +4,8 @@ export const MIB = 1024 * KIB;
 /** The fixed limits on inputs. `docs/limits.md` lists them with those that can be configured. */
 export const LIMITS = {
   configFileBytes: MIB,
+  /** Of a manifest or a server's settings. */
+  tomlDepth: 32,
   functionsPerProject: 1000,
   varsPerFunction: 256,
   varLength: 32 * KIB,
@@ -30,6 +32,8 @@ export const LIMITS = {
   assetPlaceholders: 32,
   assetPathLength: 16 * KIB,
   assetRulesBytes: MIB,
+  /** Of `_headers`, `_redirects` or `.assetsignore`, with comments and the lines that are ignored. */
+  assetFileBytes: 8 * MIB,
   plainRedirects: 2000,
   redirectLineLength: 1000,
   headerLineLength: 2000,
@@ -40,6 +44,9 @@ export const LIMITS = {
   appStartCpuMs: 30_000,
   appStartWallMs: 60_000,
   controlBodyBytes: 8 * MIB,
+  controlBodyValues: 500_000,
+  /** With what their values take once they are parsed, of all orgs together. */
+  controlBodiesBytes: 128 * MIB,
   buildLogLength: 64 * KIB,
   /** Of a build on the server, as are the next seven. */
   sourceFiles: 1000,

@@ -5,7 +5,16 @@ import { Grants } from "./grants.ts";
 import { LIMITS } from "./limits.ts";
 import { type Environment, hostLabelProblems, Name } from "./names.ts";
 import { HostName } from "./network.ts";
-import { invalid, type Problem, plainWording, problemsOf, table, tables, unknown } from "./problems.ts";
+import {
+  checked,
+  invalid,
+  MOST_SHOWN,
+  type Problem,
+  problemsOf,
+  table,
+  tables,
+  unknown,
+} from "./problems.ts";
 import {
   type Contract,
   DEFAULT_LIMITS,
@@ -144,7 +153,7 @@ export function parseManifest(
   pathProblem: PathProblem,
   unread: readonly string[] = [],
 ): Manifest {
-  const result = Manifest.safeParse(document, { error: plainWording });
+  const result = checked(Manifest, document, MANIFEST_FILE);
   const problems: Problem[] = result.success ? [] : problemsOf(result.error);
 
   const { project, functions, environments } = Outline.parse(document);
@@ -166,7 +175,8 @@ export function parseManifest(
   }
   for (const [environment, overrides] of Object.entries(environments)) {
     for (const name of Object.keys(overrides.functions).filter((it) => !Object.hasOwn(functions, it))) {
-      const cause = unknown("function", name, names);
+      // The search for a near name is spared where nobody will see it.
+      const cause = problems.length < MOST_SHOWN ? unknown("function", name, names) : "unknown function";
       problems.push({ path: ["environments", environment, "functions", name], cause });
     }
   }

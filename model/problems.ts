@@ -2,7 +2,10 @@ import { closest, distance } from "fastest-levenshtein";
 import { z } from "zod";
 import { LoamsError } from "./errors.ts";
 
-const MOST_SHOWN = 50;
+export const MOST_SHOWN = 50;
+/** Both may quote the document, whose names can be of any length. */
+const MOST_PATH_LENGTH = 256;
+const MOST_CAUSE_LENGTH = 1000;
 
 /** One thing wrong with a document, and where. */
 export interface Problem {
@@ -10,14 +13,23 @@ export interface Problem {
   cause: string;
 }
 
+/** zod hands a part's issues up as the arguments of one call, which overflows the stack at some 100,000. */
+export const TOO_MANY_PROBLEMS: Problem = { path: [], cause: "has too many mistakes to list" };
+
 /** An object that refuses unknown keys and suggests the nearest known one. */
 export function table<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
   const explain = (key: string): string => unknown("key", key, Object.keys(shape));
   return z.strictObject(shape, {
-    // One line for each key, in their order: `problemsOf` pairs them up again.
-    error: (issue) => (issue.code === "unrecognized_keys" ? issue.keys.map(explain).join("\n") : undefined),
+    // One line for each key that can be shown, in their order: `problemsOf` pairs them up again.
+    error: (issue) =>
+      issue.code === "unrecognized_keys"
+        ? issue.keys.slice(0, MOST_SHOWN).map(explain).join("\n")
+        : undefined,
   });
 }
+
+/** Names and their texts, such as tags or metadata. No size that they are held to has room for so many. */
+export const TextsByName = tables(z.string(), z.string(), 10_000);
 
 /** Tables by name, such as `[endpoints.NAME]`. They are counted before any is read. */
 export function tables<Value extends z.ZodType>(key: z.ZodString, value: Value, most: number) {
@@ -80,11 +92,28 @@ export const plainWording: z.core.$ZodErrorMap = (issue) => {
 
 /** An error with a line for each problem: `source: key: cause`. */
 export function invalid(source: string, problems: readonly Problem[]): LoamsError {
-  const lines = problems
-    .slice(0, MOST_SHOWN)
-    .map(({ path, cause }) => [source, z.core.toDotPath(path), cause].filter(Boolean).join(": "));
+  const lines = problems.slice(0, MOST_SHOWN).map(({ path, cause }) => {
+    const parts = [source, cut(z.core.toDotPath(path), MOST_PATH_LENGTH), cut(cause, MOST_CAUSE_LENGTH)];
+    return parts.filter(Boolean).join(": ");
+  });
   if (problems.length > MOST_SHOWN) lines.push(`… and ${problems.length - MOST_SHOWN} more`);
   return new LoamsError("VALIDATION_ERROR", lines.join("\n"));
+}
+
+function cut(text: string, length: number): string {
+  return text.length > length ? `${text.slice(0, length).toWellFormed()}…` : text;
+}
+
+export function checked<Schema extends z.ZodType>(
+  schema: Schema,
+  value: unknown,
+  source: string,
+): z.ZodSafeParseResult<z.output<Schema>> {
+  try {
+    return schema.safeParse(value, { error: plainWording });
+  } catch (error) {
+    throw error instanceof RangeError ? invalid(source, [TOO_MANY_PROBLEMS]) : error;
+  }
 }
 
 export function parseAs<Schema extends z.ZodType>(
@@ -92,7 +121,7 @@ export function parseAs<Schema extends z.ZodType>(
   value: unknown,
   source: string,
 ): z.output<Schema> {
-  const result = schema.safeParse(value, { error: plainWording });
+  const result = checked(schema, value, source);
   if (!result.success) throw invalid(source, problemsOf(result.error));
   return result.data;
 }

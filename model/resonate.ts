@@ -1,6 +1,7 @@
 /** Resonate's protocol, as far as Loams speaks it: promises, their tasks, and the messages that workers are sent. */
 import { z } from "zod";
 import { LIMITS, MIB } from "./limits.ts";
+import { TextsByName } from "./problems.ts";
 
 export const PROTOCOL_VERSION = "2026-04-01";
 
@@ -37,12 +38,10 @@ export const PromiseId = z
   .max(LIMITS.promiseIdLength)
   .refine((id) => id.isWellFormed() && !id.includes("\0"), "must be Unicode text with no NUL");
 
-const Texts = z
-  .record(z.string(), z.string())
-  .refine(
-    (it) => JSON.stringify(it).length <= LIMITS.promiseTagsLength,
-    `are over ${LIMITS.promiseTagsLength} characters`,
-  );
+const Texts = TextsByName.refine(
+  (it) => JSON.stringify(it).length <= LIMITS.promiseTagsLength,
+  `are over ${LIMITS.promiseTagsLength} characters`,
+);
 
 /** The SDKs put JSON in `data`, as base64. */
 const Payload = z.object({

@@ -3,7 +3,7 @@ import { Grants } from "./grants.ts";
 import { LIMITS } from "./limits.ts";
 import { EnvName, Name } from "./names.ts";
 import { NetworkRule } from "./network.ts";
-import { table } from "./problems.ts";
+import { table, tables } from "./problems.ts";
 import { Worker } from "./workers/worker.ts";
 
 export const DAY_MS = 86_400_000;
@@ -41,18 +41,14 @@ export const Network = table({
   allow: z.array(NetworkRule).max(LIMITS.networkRules).describe("What the function may reach"),
 });
 
-export const Vars = z
-  .record(
-    EnvName,
-    z
-      .string()
-      .max(LIMITS.varLength)
-      .refine((text) => !text.includes("\0"), "must not hold a NUL character"),
-  )
-  .refine(
-    (vars) => Object.keys(vars).length <= LIMITS.varsPerFunction,
-    `must have at most ${LIMITS.varsPerFunction} entries`,
-  );
+export const Vars = tables(
+  EnvName,
+  z
+    .string()
+    .max(LIMITS.varLength)
+    .refine((text) => !text.includes("\0"), "must not hold a NUL character"),
+  LIMITS.varsPerFunction,
+);
 
 export const DEFAULT_LAMBDA_MEMORY_MB = 1024;
 

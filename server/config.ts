@@ -1,10 +1,11 @@
 /** The server's settings. Flags beat `LOAMS_*` variables, which beat the file. */
-import { readFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
 import { Principal } from "../model/aws.ts";
 import { ServerRole } from "../model/cluster.ts";
 import { LoamsError, systemCodeOf } from "../model/errors.ts";
+import { LIMITS, MIB } from "../model/limits.ts";
 import { Name } from "../model/names.ts";
 import { BaseUrl, HostName } from "../model/network.ts";
 import { invalid, parseAs, table } from "../model/problems.ts";
@@ -194,10 +195,11 @@ function layerOfFile(file: string): Layer {
 
 function read(file: string): Uint8Array {
   try {
-    return readFileSync(file);
+    if (statSync(file).size <= LIMITS.configFileBytes) return readFileSync(file);
   } catch (error) {
     throw invalid(file, [{ path: [], cause: `can't be read (${systemCodeOf(error)})` }]);
   }
+  throw invalid(file, [{ path: [], cause: `is larger than ${LIMITS.configFileBytes / MIB} MiB` }]);
 }
 
 function layerOfText(nameOf: (key: string) => string, textOf: (key: string) => string | undefined): Layer {

@@ -90,6 +90,7 @@ export function apiPartsOf(wired: Wired, { publicUrl, builder, isStopping }: Sta
     eventing: services.eventing,
     durable: services.durable,
     components: services.daprd.setup,
+    dataFolder: config.data,
     publicUrl,
     servicesUrl: config.services_url ?? services.identity.listenerUrl,
     urlsOf: (fn) => urlsOf(fn, publicUrl, config.domain),

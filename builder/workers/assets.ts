@@ -1,5 +1,4 @@
 /** Builds a Worker's assets into a site that is served by Cloudflare's rules. */
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { LRUCache } from "lru-cache";
 import { sha256 } from "../../model/digest.ts";
@@ -10,6 +9,7 @@ import { type AssetRules, decodePath, parseRules } from "../../model/workers/ass
 import type { FunctionBuild } from "../function-build.ts";
 import { packSite } from "../site.ts";
 import { filesIn } from "../site-files.ts";
+import { smallFile } from "../small-file.ts";
 import { statOf } from "../stat.ts";
 import { headerRulesIn } from "./assets/headers.ts";
 import { HEADERS_FILE, IGNORE_FILE, publishedBy, REDIRECTS_FILE } from "./assets/published.ts";
@@ -99,5 +99,7 @@ function rulesOf(
 /** Empty if there is no such file. */
 function textOf(folder: string, name: string): string {
   const path = join(folder, name);
-  return statOf(path)?.isFile() ? new TextDecoder().decode(readFileSync(path)) : "";
+  return statOf(path)?.isFile()
+    ? new TextDecoder().decode(smallFile(folder, name, LIMITS.assetFileBytes))
+    : "";
 }

@@ -1,5 +1,4 @@
 /** Finds and reads a Wrangler config, or the one that a framework's build has put in its place. */
-import { readFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { z } from "zod";
 import { LoamsError } from "../../model/errors.ts";
@@ -8,6 +7,7 @@ import { LIMITS } from "../../model/limits.ts";
 import { parseAs } from "../../model/problems.ts";
 import { parseToml } from "../../model/toml.ts";
 import { readJsonc } from "../jsonc.ts";
+import { smallFile } from "../small-file.ts";
 import { statOf } from "../stat.ts";
 
 /** In the order in which Wrangler looks for them. */
@@ -61,7 +61,9 @@ export function readConfigFile(root: string, path: string): ConfigFile {
 
 function read(root: string, path: string): ConfigFile {
   const file = relative(root, path);
-  const parsed = /\.toml$/i.test(file) ? asJson(parseToml(readFileSync(path), file)) : readJsonc(root, file);
+  const parsed = /\.toml$/i.test(file)
+    ? asJson(parseToml(smallFile(root, file), file, LIMITS.jsonDepth))
+    : readJsonc(root, file);
   return {
     file,
     folder: dirname(path),

@@ -1,5 +1,6 @@
 /** Who may see what. Another org's things are answered exactly as if they did not exist. */
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Http2Bindings, HttpBindings } from "@hono/node-server";
 import type { Context, MiddlewareHandler } from "hono";
 import { LRUCache } from "lru-cache";
 import type { Project } from "../../model/api.ts";
@@ -17,7 +18,8 @@ const WATCHER_WAIT_MS = 2000;
 export const SESSION_PATH = "/v1/session";
 
 export interface ApiEnv {
-  Variables: { token: Token };
+  Bindings: HttpBindings | Http2Bindings;
+  Variables: { token: Token; isBodyChecked?: true };
 }
 
 export function authenticate({ tokens, sessions, orgs }: Store): MiddlewareHandler<ApiEnv> {

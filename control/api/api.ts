@@ -1,12 +1,9 @@
 /** The admin listener's app. */
 import { randomUUID } from "node:crypto";
 import { OpenAPIHono } from "@hono/zod-openapi";
-import type { MiddlewareHandler } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import { HTTPException } from "hono/http-exception";
 import { LoamsError } from "../../model/errors.ts";
-import { LIMITS, MIB } from "../../model/limits.ts";
-import { invalid, problemsOf } from "../../model/problems.ts";
+import { invalid, problemsOf, TOO_MANY_PROBLEMS } from "../../model/problems.ts";
 import { refuseSandboxToken } from "../../model/sandbox-token.ts";
 import { TOKEN_HEADER } from "../../model/services-protocol.ts";
 import { type ApiEnv, authenticate } from "./access.ts";
@@ -18,6 +15,7 @@ import { changeRoutes } from "./changes.ts";
 import { componentRoutes } from "./components.ts";
 import { browserGuards, cacheControl, consoleRoutes } from "./console.ts";
 import { deploymentRoutes } from "./deployments.ts";
+import { holdDocuments } from "./documents.ts";
 import { durableRoutes } from "./durable.ts";
 import { environmentRoutes } from "./environments.ts";
 import { eventRoutes } from "./events.ts";
@@ -38,8 +36,9 @@ import { workspaceRoutes } from "./workspace.ts";
 
 export function controlApi(parts: ApiParts): Api {
   const api = new OpenAPIHono<ApiEnv>({
-    defaultHook(result) {
+    defaultHook(result, c) {
       if (!result.success) throw invalid("", problemsOf(result.error));
+      if (result.target === "json") c.set("isBodyChecked", true);
     },
   });
 
@@ -61,10 +60,9 @@ export function controlApi(parts: ApiParts): Api {
     security: [{ token: [] }],
   });
 
-  const [documents, uploads] = [limitTo(LIMITS.controlBodyBytes), limitTo(LIMITS.appArtifactBytes)];
   const authenticated = authenticate(parts.store);
   api.use("/metrics", authenticated);
-  api.use("/v1/*", authenticated, (c, next) => (c.req.method === "PUT" ? uploads : documents)(c, next));
+  api.use("/v1/*", authenticated, holdDocuments());
   api.use("/v1/*", auditChanges(parts));
   for (const routes of [
     orgRoutes,
@@ -105,26 +103,21 @@ export function controlApi(parts: ApiParts): Api {
     response.headers.set("allow", allowed);
     return response;
   });
-  api.onError((error) => {
+  api.onError((error, c) => {
     if (error instanceof LoamsError) return responseOf(error);
+    if (error instanceof RangeError && "text" in c.req.bodyCache && !c.var.isBodyChecked)
+      return responseOf(invalid("The body", [TOO_MANY_PROBLEMS]));
     if (error instanceof HTTPException && error.status < 500) {
       return responseOf(
         new LoamsError("VALIDATION_ERROR", "The body must be JSON, sent as application/json"),
       );
     }
     const requestId = randomUUID();
-    parts.logger.error({ err: error, requestId }, "A control request failed");
+    if (!c.env.incoming.readableAborted)
+      parts.logger.error({ err: error, requestId }, "A control request failed");
     return responseOf(new LoamsError("INTERNAL_ERROR", "The server failed; its log says why"), requestId);
   });
   return api;
-}
-
-function limitTo(maxSize: number): MiddlewareHandler {
-  const error = new LoamsError(
-    "PAYLOAD_TOO_LARGE",
-    `The request body is over the limit of ${maxSize / MIB} MiB`,
-  );
-  return bodyLimit({ maxSize, onError: () => responseOf(error) });
 }
 
 function responseOf(error: LoamsError, requestId: string = randomUUID()): Response {

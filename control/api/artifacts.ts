@@ -1,14 +1,13 @@
 import { z } from "zod";
 import { Digests } from "../../model/api.ts";
 import { Digest } from "../../model/names.ts";
-import { Serial } from "../../model/serial.ts";
 import { visibleOrg } from "./access.ts";
 import { gives, needs, OR_AN_ERROR, OrgQuery, takes } from "./describe.ts";
 import type { Api, ApiParts } from "./parts.ts";
+import { Uploads } from "./uploads.ts";
 
-export function artifactRoutes(api: Api, { store }: ApiParts): void {
-  // An upload is held in memory, so each org's are read one at a time.
-  const uploads = new Serial();
+export function artifactRoutes(api: Api, { store, dataFolder }: ApiParts): void {
+  const uploads = new Uploads(dataFolder);
 
   api.openapi(
     {
@@ -39,9 +38,7 @@ export function artifactRoutes(api: Api, { store }: ApiParts): void {
     async (c) => {
       const { digest } = c.req.valid("param");
       const org = visibleOrg(store, c.var.token, c.req.valid("query").org);
-      await uploads.run(org.name, async () =>
-        store.artifacts.put(org, digest, new Uint8Array(await c.req.arrayBuffer())),
-      );
+      await uploads.receive(org.name, c.env.incoming, (bytes) => store.artifacts.put(org, digest, bytes));
       return c.json({ digest }, 200);
     },
   );

@@ -25,6 +25,7 @@ export type Api = OpenAPIHono<ApiEnv>;
 export interface ApiParts {
   version: string;
   store: Store;
+  dataFolder: string;
   rollout: Rollout;
   builds: BuildIntake;
   editor: Editor;

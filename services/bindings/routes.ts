@@ -1,6 +1,7 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { parseJsonAs } from "../../model/problems.ts";
+import { jsonOf } from "../../model/json.ts";
+import { parseJsonAs, TextsByName } from "../../model/problems.ts";
 import { countedAs, type ServiceRoutes, type ServicesEnv } from "../context.ts";
 import { refusalOf } from "../dapr/errors.ts";
 import { EXCHANGE_BYTES } from "../exchange.ts";
@@ -10,7 +11,7 @@ import { BindingFailure, BindingOperation, METADATA_PREFIX } from "./protocol.ts
 const Call = z.object({
   operation: BindingOperation,
   data: z.unknown().optional(),
-  metadata: z.record(z.string(), z.string()).nullish(),
+  metadata: TextsByName.nullish(),
 });
 
 export function bindingRoutes(bindings: Bindings): ServiceRoutes {
@@ -26,7 +27,7 @@ export function bindingRoutes(bindings: Bindings): ServiceRoutes {
       try {
         const { data, metadata } = await bindings.invoke(c.var.caller, c.req.param("name"), {
           operation: call.operation,
-          data: Buffer.from(JSON.stringify(call.data) ?? ""),
+          data: Buffer.from(jsonOf(call.data)),
           metadata: { ...call.metadata, ...Object.fromEntries(inQuery) },
         });
         const init = { headers: { "content-type": "application/json" } };

@@ -2,7 +2,7 @@
 import { Hono } from "hono";
 import { z } from "zod";
 import { LIMITS } from "../../model/limits.ts";
-import { parseAs } from "../../model/problems.ts";
+import { parseAs, TextsByName } from "../../model/problems.ts";
 import { countedAs, type ServiceContext, type ServiceRoutes, type ServicesEnv } from "../context.ts";
 import type { BulkPublication, Events } from "./events.ts";
 import { isJsonType, mediaTypeOf } from "./formats.ts";
@@ -17,7 +17,7 @@ const MOST_MEMBERS = 16;
 const Entry = z.object({
   entryid: z.string(),
   contenttype: z.string(),
-  metadata: z.record(z.string(), z.string()).nullish(),
+  metadata: TextsByName.nullish(),
 });
 
 export function eventRoutes(events: Events): ServiceRoutes {

@@ -2,6 +2,7 @@
 import { Hono } from "hono";
 import { z } from "zod";
 import { LoamsError } from "../../model/errors.ts";
+import { jsonOf } from "../../model/json.ts";
 import { LIMITS } from "../../model/limits.ts";
 import { parseJsonAs } from "../../model/problems.ts";
 import type { StateChange, StateEntry } from "../../model/state.ts";
@@ -81,18 +82,10 @@ function changeFor(
 ): StateChange {
   return changeOf({
     ...{ key, etag },
-    value: operation === "delete" ? null : bytesOf(value),
+    value: operation === "delete" ? null : Buffer.from(jsonOf(value)),
     isFirstWrite: options?.concurrency === "first-write",
     metadata: { ...shared, ...metadata },
   });
-}
-
-function bytesOf(value: unknown): Buffer {
-  try {
-    return Buffer.from(JSON.stringify(value));
-  } catch {
-    throw new LoamsError("VALIDATION_ERROR", "A value is nested too deeply");
-  }
 }
 
 async function bodyAs<Schema extends z.ZodType>(

@@ -21,9 +21,11 @@ export class RuleFile {
   }
 
   /** Trimmed, which also takes a byte order mark. Empty lines and comments are left out. */
-  lines(): Line[] {
-    const all = this.#text.split(/\r\n?|\n/).map((text, i) => ({ number: i + 1, text: text.trim() }));
-    return all.filter(({ text }) => text !== "" && !text.startsWith("#"));
+  *lines(): Generator<Line> {
+    for (const [i, line] of this.#text.split(/\r\n?|\n/).entries()) {
+      const text = line.trim();
+      if (text !== "" && !text.startsWith("#")) yield { number: i + 1, text };
+    }
   }
 
   skip({ number }: Line, cause: string, what = "line"): undefined {
