@@ -3,6 +3,7 @@ import { join } from "node:path";
 import type { Redis } from "ioredis";
 import type { Logger } from "../model/log.ts";
 import { type Engine, lockScratchFolder, openSqlite } from "./database.ts";
+import { FullDisk } from "./full-disk.ts";
 import { installationOf, objectsOf } from "./installation.ts";
 import { type Objects, objectsInFolder } from "./objects.ts";
 import { shownUrl } from "./outage.ts";
@@ -24,16 +25,17 @@ export interface Backends extends Engine {
 export async function openBackends(settings: StoreSettings, logger: Logger): Promise<Backends> {
   await using parts = new AsyncDisposableStack();
   const { data, database: url, database_connections: connections } = settings;
+  const fullDisk = new FullDisk(data, logger);
   let engine: Engine;
   // Nothing is awaited before SQLite's thread has been started.
-  if (url === undefined) engine = await openSqlite(data);
+  if (url === undefined) engine = await openSqlite(data, fullDisk);
   else {
     parts.use(await lockScratchFolder(data));
     const { openPostgres } = await import("./postgres/open.ts");
     engine = await openPostgres({ url, connections, isShared: isShared(settings) }, logger);
   }
   parts.defer(engine.close);
-  const objects = await openObjects(parts, settings, engine, logger);
+  const objects = await openObjects(parts, settings, engine, fullDisk, logger);
   const redis = await openRedis(parts, settings, logger);
   const opened = parts.move();
   return { ...engine, objects, ...redis, isShared: isShared(settings), close: () => opened.disposeAsync() };
@@ -43,13 +45,18 @@ async function openObjects(
   parts: AsyncDisposableStack,
   settings: StoreSettings,
   { database }: Engine,
+  fullDisk: FullDisk,
   logger: Logger,
 ): Promise<Objects> {
   const { objects: url } = settings;
   if (url === undefined) {
     const root = join(settings.data, OBJECTS_FOLDER);
-    if (settings.database === undefined && !(await installationOf(database))) return objectsInFolder(root);
-    return objectsOf(database, { name: root, open: async (folder) => objectsInFolder(join(root, folder)) });
+    if (settings.database === undefined && !(await installationOf(database)))
+      return objectsInFolder(root, fullDisk);
+    return objectsOf(database, {
+      name: root,
+      open: async (folder) => objectsInFolder(join(root, folder), fullDisk),
+    });
   }
   const [{ openBucket }, { objectsInBucket }] = await Promise.all([
     import("./s3/bucket.ts"),

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { Kysely, sql } from "kysely";
 import { Migrator } from "kysely/migration";
 import { LoamsError, messageOf } from "../model/errors.ts";
+import { type FullDisk, hasNoRoom } from "./full-disk.ts";
 import type { SharedLocks } from "./locks.ts";
 import { MIGRATIONS } from "./migrations.ts";
 import { sqliteDialect } from "./sqlite-dialect.ts";
@@ -25,14 +26,14 @@ export interface Engine {
   close(): Promise<void>;
 }
 
-export async function openSqlite(folder: string): Promise<Engine> {
-  const database = await openDatabase(folder);
+export async function openSqlite(folder: string, fullDisk: FullDisk): Promise<Engine> {
+  const database = await openDatabase(folder, fullDisk);
   return {
     database,
     sharedLocks: undefined,
     atLength: (work) => database.transaction().execute(work),
     async *readMoment(read) {
-      await using moment = new Kysely<Tables>({ dialect: sqliteDialect(join(folder, FILE), true) });
+      await using moment = new Kysely<Tables>({ dialect: sqliteDialect(join(folder, FILE), fullDisk, true) });
       await sql`begin`.execute(moment);
       // It is the first read that fixes what a transaction sees.
       await moment.selectFrom("orgs").select("name").limit(1).execute();
@@ -43,21 +44,21 @@ export async function openSqlite(folder: string): Promise<Engine> {
 }
 
 /** Opens the database in a data folder, which no other process may then open. `destroy` closes it. */
-export async function openDatabase(folder: string): Promise<Database> {
+async function openDatabase(folder: string, fullDisk: FullDisk): Promise<Database> {
   const path = join(folder, FILE);
   // Nothing is awaited before the thread has been started, so that it can start beside other work.
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   // SQLite gives its side files the mode of this one.
   writeFileSync(path, "", { flag: "a", mode: 0o600 });
-  const database = new Kysely<Tables>({ dialect: sqliteDialect(path) });
+  const database = new Kysely<Tables>({ dialect: sqliteDialect(path, fullDisk) });
   try {
     await sql`select 1`.execute(database);
     return database;
   } catch (error) {
     await database.destroy();
-    throw messageOf(error).includes("locked")
-      ? inUse(folder)
-      : new LoamsError("CONFIGURATION_ERROR", `${path} can't be opened: ${messageOf(error)}`);
+    if (messageOf(error).includes("locked")) throw inUse(folder);
+    const cause = hasNoRoom(folder) ? "its disk is full" : messageOf(error);
+    throw new LoamsError("CONFIGURATION_ERROR", `${path} can't be opened: ${cause}`);
   }
 }
 

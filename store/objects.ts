@@ -3,6 +3,7 @@ import { createReadStream } from "node:fs";
 import { mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import type { Span } from "../model/static-site.ts";
+import { type FullDisk, isOutOfSpace } from "./full-disk.ts";
 
 /** Objects by key. Keys are made by the server, of names and digests joined with `/`. */
 export interface Objects {
@@ -20,15 +21,17 @@ export interface Objects {
 
 const UNFINISHED = "unfinished";
 
-export function objectsInFolder(root: string): Objects {
+export function objectsInFolder(root: string, fullDisk?: FullDisk): Objects {
   return {
     async put(key, bytes) {
       const path = join(root, key);
       const partial = join(root, UNFINISHED, randomUUID());
-      for (const file of [path, partial]) await mkdir(dirname(file), { recursive: true, mode: 0o700 });
       try {
+        for (const file of [path, partial]) await mkdir(dirname(file), { recursive: true, mode: 0o700 });
         await writeFile(partial, bytes, { flush: true });
         await rename(partial, path);
+      } catch (error) {
+        throw fullDisk && isOutOfSpace(error) ? fullDisk.refusal() : error;
       } finally {
         await rm(partial, { force: true });
       }

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { extname } from "node:path";
+import { dirname, extname } from "node:path";
 import { Worker } from "node:worker_threads";
 import {
   CompiledQuery,
@@ -11,11 +11,17 @@ import {
   SqliteIntrospector,
   SqliteQueryCompiler,
 } from "kysely";
+import { type FullDisk, hasNoRoom } from "./full-disk.ts";
+import type { Failure } from "./sqlite-worker.ts";
+
+/** https://www.sqlite.org/rescode.html */
+const SQLITE_IOERR = 10;
+const SQLITE_FULL = 13;
 
 /** Kysely over `node:sqlite` in a worker thread. Kysely hands its one connection to one user at a time. */
-export function sqliteDialect(path: string, readOnly = false): Dialect {
+export function sqliteDialect(path: string, fullDisk: FullDisk, readOnly = false): Dialect {
   return {
-    createDriver: () => new WorkerDriver(path, readOnly),
+    createDriver: () => new WorkerDriver(path, fullDisk, readOnly),
     createQueryCompiler: () => new SqliteQueryCompiler(),
     createAdapter: () => new TransactionalAdapter(),
     createIntrospector: (database) => new SqliteIntrospector(database),
@@ -32,9 +38,15 @@ class TransactionalAdapter extends SqliteAdapter {
 class WorkerDriver implements Driver, DatabaseConnection {
   readonly #worker: Worker;
   readonly #exited: Promise<unknown>;
+  readonly #folder: string;
+  readonly #fullDisk: FullDisk;
   #failure: unknown;
+  /** Why SQLite has ended the transaction. Its further statements fail too, or each would be committed alone. */
+  #abortedBy: Error | undefined;
 
-  constructor(path: string, readOnly: boolean) {
+  constructor(path: string, fullDisk: FullDisk, readOnly: boolean) {
+    this.#folder = dirname(path);
+    this.#fullDisk = fullDisk;
     const source = new URL(`./sqlite-worker${extname(import.meta.url)}`, import.meta.url);
     this.#worker = new Worker(source, {
       workerData: { path, readOnly },
@@ -48,10 +60,20 @@ class WorkerDriver implements Driver, DatabaseConnection {
 
   async #ask<Row>(query: object | "more"): Promise<QueryResult<Row>> {
     if (this.#failure) throw this.#failure;
+    if (this.#abortedBy) throw this.#abortedBy;
     this.#worker.postMessage(query);
     const [answer] = await once(this.#worker, "message");
-    if ("error" in answer) throw new Error(answer.error);
-    return answer;
+    if (!("error" in answer)) return answer;
+    const error = this.#errorOf(answer);
+    if (answer.hasRolledBack) this.#abortedBy = error;
+    throw error;
+  }
+
+  #errorOf({ error, code }: Failure): Error {
+    if (code === SQLITE_FULL) return this.#fullDisk.refusal();
+    // The log's index grows only after a commit is in the log, where a recovery would find it.
+    if (code === SQLITE_IOERR && hasNoRoom(this.#folder)) return this.#fullDisk.refusal(true);
+    return new Error(error);
   }
 
   executeQuery<Row>({ sql, parameters }: CompiledQuery): Promise<QueryResult<Row>> {
@@ -69,7 +91,9 @@ class WorkerDriver implements Driver, DatabaseConnection {
     return this;
   }
 
-  async releaseConnection(): Promise<void> {}
+  async releaseConnection(): Promise<void> {
+    this.#abortedBy = undefined;
+  }
 
   async beginTransaction(): Promise<void> {
     await this.executeQuery(CompiledQuery.raw("begin immediate"));
@@ -80,7 +104,7 @@ class WorkerDriver implements Driver, DatabaseConnection {
   }
 
   async rollbackTransaction(): Promise<void> {
-    await this.executeQuery(CompiledQuery.raw("rollback"));
+    if (!this.#abortedBy) await this.executeQuery(CompiledQuery.raw("rollback"));
   }
 
   async destroy(): Promise<void> {

@@ -9,6 +9,14 @@ import { MIB } from "../model/limits.ts";
 type Query = { sql: string; parameters: SQLInputValue[]; paged?: true } | "more" | "close";
 type Row = Record<string, SQLOutputValue>;
 
+export interface Failure {
+  error: string;
+  /** SQLite's primary result code. */
+  code: number;
+  /** After some errors, as on a full disk, SQLite ends the transaction by itself. */
+  hasRolledBack: boolean;
+}
+
 const PAGE = { rows: 1000, bytes: MIB };
 /** Preparing a statement costs more than running most. A longer one has a list of rows, and seldom comes again. */
 const LONGEST_KEPT = 2048;
@@ -40,6 +48,7 @@ parentPort?.on("message", (query: Query) => {
     parentPort?.close();
     return;
   }
+  const wasInTransaction = database.isTransaction;
   try {
     if (query === "more") return parentPort?.postMessage({ rows: nextPage() });
     const isKept = !query.paged && query.sql.length <= LONGEST_KEPT;
@@ -47,7 +56,12 @@ parentPort?.on("message", (query: Query) => {
     cursor = query.paged && statement.iterate(...query.parameters);
     parentPort?.postMessage({ rows: cursor ? nextPage() : statement.all(...query.parameters) });
   } catch (error) {
-    parentPort?.postMessage({ error: messageOf(error) });
+    const failure: Failure = {
+      error: messageOf(error),
+      code: Number(Object(error).errcode) & 0xff,
+      hasRolledBack: wasInTransaction && !database.isTransaction,
+    };
+    parentPort?.postMessage(failure);
   }
 });
 
