@@ -55,9 +55,7 @@ export class Reporter {
       },
       onReadAck: (cgroupPath) => this.#finished.delete(cgroupPath),
     });
-    // With nobody to send it to, the batch stays open and is saved again as it grows.
-    // A trickle of calls then fills few files, not one a second.
-    this.#timer = setInterval(() => (this.#link.connected ? this.#seal() : this.#save()), REPORT_EVERY_MS);
+    this.#timer = setInterval(() => this.#tick(), REPORT_EVERY_MS);
   }
 
   static async open({ socketPath, spoolFolder, spoolBytes, logger }: ReporterOptions): Promise<Reporter> {
@@ -89,8 +87,16 @@ export class Reporter {
     clearInterval(this.#timer);
     this.#seal();
     await this.#link.close(CLOSE_GRACE_MS);
-    await this.#spool.settled();
+    await this.#spool.close();
     this.#finished.clear();
+  }
+
+  #tick(): void {
+    this.#spool.retry();
+    // With nobody to send it to, the batch stays open and is saved again as it grows.
+    // A trickle of calls then fills few files, not one a second.
+    if (this.#link.connected) this.#seal();
+    else this.#save();
   }
 
   #save(): void {

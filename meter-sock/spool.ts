@@ -5,6 +5,7 @@ import type { Logger } from "../model/log.ts";
 import { isOneFrame } from "./frames.ts";
 
 const FILE_NAME = /^(\d{16})-([0-9a-f]{32})-(\d+)\.report$/;
+const PARTIAL = "partial";
 
 export interface SpooledReport {
   /** Its place among the reports of all hosts. */
@@ -24,6 +25,9 @@ export class Spool {
   readonly #mostBytes: number;
   readonly #logger: Logger;
   readonly #reports: SpooledReport[] = [];
+  /** Those that are only in memory, oldest first. */
+  readonly #unwritten = new Set<SpooledReport>();
+  #isFailing = false;
   #lastOrder = 0;
   /** File operations run one after another, so that a removal never overtakes its write. */
   #disk: Promise<void> = Promise.resolve();
@@ -37,6 +41,7 @@ export class Spool {
   static async open(folder: string, mostBytes: number, logger: Logger): Promise<Spool> {
     const spool = new Spool(folder, mostBytes, logger);
     await mkdir(folder, { recursive: true });
+    await rm(join(folder, PARTIAL), { force: true });
     for (const name of (await readdir(folder)).sort()) {
       const [, order, hostId, seq] = FILE_NAME.exec(name) ?? [];
       if (hostId === undefined) continue;
@@ -51,15 +56,17 @@ export class Spool {
     const newest = this.#reports.at(-1);
     const replaced = newest?.hostId === hostId && newest.seq === seq ? this.#reports.pop() : undefined;
     this.bytes -= replaced?.bytes ?? 0;
+    if (replaced) this.#unwritten.delete(replaced);
     const order = replaced?.order ?? this.#lastOrder + 1;
     const report: SpooledReport = { order, hostId, seq, bytes: frame.length, frame };
-    this.#onDisk(async () => {
-      const partial = join(this.#folder, "partial");
-      await writeFile(partial, frame, { flush: true });
-      await rename(partial, this.#pathOf(report));
-      report.frame = undefined;
-    });
+    this.#unwritten.add(report);
     this.#push(report);
+    this.#onDisk(() => this.#writeAll());
+  }
+
+  /** Tries again to write what the disk has refused. */
+  retry(): void {
+    if (this.#isFailing) this.#onDisk(() => this.#writeAll());
   }
 
   /** The oldest report after the one with this `order`; after 0, the oldest of all. */
@@ -89,9 +96,31 @@ export class Spool {
     while (this.#reports[0]?.hostId === hostId && this.#reports[0].seq <= seq) this.#remove(0);
   }
 
-  /** Resolves once all changes so far are on disk. */
-  settled(): Promise<void> {
-    return this.#disk;
+  /** Resolves once all changes so far are on disk, or the disk has refused them for the last time. */
+  async close(): Promise<void> {
+    this.#onDisk(() => this.#writeAll());
+    await this.#disk;
+    const reports = this.#unwritten.size;
+    if (reports > 0) this.#logger.error({ reports }, "usage that the meter's spool could not write is lost");
+  }
+
+  async #writeAll(): Promise<void> {
+    const partial = join(this.#folder, PARTIAL);
+    try {
+      for (const report of this.#unwritten) {
+        if (report.frame) {
+          await writeFile(partial, report.frame, { flush: true });
+          await rename(partial, this.#pathOf(report));
+        }
+        report.frame = undefined;
+        this.#unwritten.delete(report);
+      }
+      this.#isFailing = false;
+    } catch (error) {
+      if (!this.#isFailing) this.#tell(error);
+      this.#isFailing = true;
+      await rm(partial, { force: true });
+    }
   }
 
   #push(report: SpooledReport): void {
@@ -109,16 +138,17 @@ export class Spool {
   #remove(index: number): void {
     for (const report of this.#reports.splice(index, 1)) {
       this.bytes -= report.bytes;
+      this.#unwritten.delete(report);
       this.#onDisk(() => rm(this.#pathOf(report), { force: true }));
     }
   }
 
   #onDisk(operation: () => Promise<void>): void {
-    this.#disk = this.#disk
-      .then(operation)
-      .catch((error) =>
-        this.#logger.error({ cause: messageOf(error) }, "the meter's spool can't be written"),
-      );
+    this.#disk = this.#disk.then(operation).catch((error) => this.#tell(error));
+  }
+
+  #tell(error: unknown): void {
+    this.#logger.error({ cause: messageOf(error) }, "the meter's spool can't be written");
   }
 
   #pathOf({ order, hostId, seq }: SpooledReport): string {
