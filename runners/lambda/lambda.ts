@@ -3,7 +3,7 @@ import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Artifact, BUNDLE } from "../../model/artifact.ts";
-import { LoamsError } from "../../model/errors.ts";
+import { LoamsError, systemCodeOf } from "../../model/errors.ts";
 import { LAMBDA_LIMITS } from "../../model/lambda-protocol.ts";
 import type { LogEntry } from "../../model/log.ts";
 import { patiently, unlessAborted } from "../../model/patience.ts";
@@ -64,6 +64,7 @@ export class LambdaRunner implements Runner {
   readonly #host: LambdaHost;
   readonly #sourceMaps = new SourceMaps();
   readonly #deployed = new Map<string, Deployed>();
+  readonly #mapFolders = new Set<string>();
   readonly #byRevision = new Serial();
   readonly #calls = new Map<LambdaCall, string>();
   readonly #closing = new AbortController();
@@ -121,7 +122,7 @@ export class LambdaRunner implements Runner {
     await this.#byRevision.run(id, async () => {
       this.#deployed.delete(id);
       await Promise.all([...this.#calls].flatMap(([call, of]) => (of === id ? call.settled : [])));
-      await rm(this.#mapFolder(revision), { recursive: true, force: true });
+      await this.#removeMap(this.#mapFolder(revision));
       await (await account)?.remove(revision).catch(forAuthor);
     });
   }
@@ -129,7 +130,7 @@ export class LambdaRunner implements Runner {
   forget(id: string): void {
     const drop = async (): Promise<void> => {
       this.#deployed.delete(id);
-      await rm(this.#mapFolder({ id }), { recursive: true, force: true });
+      await this.#removeMap(this.#mapFolder({ id }));
     };
     // The next start removes what is left.
     this.#byRevision.run(id, drop).catch(() => {});
@@ -158,6 +159,7 @@ export class LambdaRunner implements Runner {
     await Promise.race([this.#byRevision.idle(), sleep(REMOVAL_MS, undefined, { ref: false })]);
     await Promise.all(logs.map((log) => log.written));
     await this.#sourceMaps.close();
+    await Promise.all([...this.#mapFolders].map((folder) => this.#removeMap(folder)));
   }
 
   async #publish(account: Account, revision: Revision, artifact: Artifact): Promise<Version> {
@@ -167,6 +169,8 @@ export class LambdaRunner implements Runner {
     const warning = app && (await unlessAborted(account.examine(revision, app), signal));
     const folder = this.#mapFolder(revision);
     const map = `${BUNDLE.node}.map`;
+    signal.throwIfAborted();
+    this.#mapFolders.add(folder);
     await mkdir(folder, { recursive: true, mode: 0o700 });
     await writeFile(join(folder, map), artifact.files.get(map) ?? "");
     const stacks = new Stacks(folder, this.#sourceMaps);
@@ -188,6 +192,11 @@ export class LambdaRunner implements Runner {
     return version;
   }
 
+  #removeMap(folder: string): Promise<void> {
+    this.#mapFolders.delete(folder);
+    return rm(folder, { recursive: true, force: true });
+  }
+
   #mapFolder({ id }: Pick<Revision, "id">): string {
     return join(this.#host.codeRoot, `lambda-${id}`);
   }
@@ -204,6 +213,8 @@ function refusalOf({ contract, limits }: Revision, { index }: Artifact): string 
 
 function forAuthor(error: unknown): never {
   if (error instanceof RunnerError || error instanceof LoamsError) throw error;
+  if (systemCodeOf(error) === "ENOSPC")
+    throw new RunnerError("NotProvisioned", "the server's disk is full", { started: false });
   const advice = statusOf(error) === 403 ? "; `loams doctor` checks the role" : "";
   throw new RunnerError("Provider", `AWS: ${wordsOf(error)}${advice}`, { started: false });
 }

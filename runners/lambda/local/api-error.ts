@@ -1,4 +1,5 @@
 const STATUS_BY_NAME = {
+  CodeStorageExceededException: 400,
   InvalidParameterValueException: 400,
   UnrecognizedClientException: 403,
   ResourceNotFoundException: 404,

@@ -2,6 +2,7 @@ import { hash } from "node:crypto";
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
+import { systemCodeOf } from "../../../model/errors.ts";
 import { LAMBDA_LIMITS } from "../../../model/lambda-protocol.ts";
 import { MIB } from "../../../model/limits.ts";
 import { ApiError } from "./api-error.ts";
@@ -39,10 +40,11 @@ export class Packages {
     const unzippedBytes = entries.reduce((sum, it) => sum + it.size, 0);
     if (unzippedBytes > MOST_UNZIPPED_BYTES) throw tooLargeUnzipped();
 
-    await mkdir(this.#root, { recursive: true, mode: 0o700 });
-    const folder = await mkdtemp(join(this.#root, "package-"));
-    await unzipTo(folder, entries).catch(async () => {
+    await mkdir(this.#root, { recursive: true, mode: 0o700 }).catch(unwritten);
+    const folder = await mkdtemp(join(this.#root, "package-")).catch(unwritten);
+    await unzipTo(folder, entries).catch(async (error) => {
       await rm(folder, { recursive: true, force: true });
+      if (systemCodeOf(error) === "ENOSPC") unwritten(error);
       unreadable();
     });
     return { folder, sha256: hash("sha256", zip, "base64"), unzippedBytes };
@@ -62,6 +64,12 @@ export function tooLargeUnzipped(): ApiError {
     "InvalidParameterValueException",
     `Unzipped size must be smaller than ${MOST_UNZIPPED_BYTES} bytes`,
   );
+}
+
+/** AWS's own name for having no room, which the SDK does not try again. */
+function unwritten(error: unknown): never {
+  if (systemCodeOf(error) !== "ENOSPC") throw error;
+  throw new ApiError("CodeStorageExceededException", "The local Lambda's disk is full");
 }
 
 function unreadable(): never {
