@@ -50,6 +50,10 @@ export function retract(folder: string): Promise<void> {
 
 /** Whoever waits for the file never sees a part of it. */
 export async function writeWhole(path: string, text: string, mode: number): Promise<void> {
-  await writeFile(`${path}.new`, text, { mode, flush: true });
-  await rename(`${path}.new`, path);
+  try {
+    await writeFile(`${path}.new`, text, { mode, flush: true });
+    await rename(`${path}.new`, path);
+  } finally {
+    await rm(`${path}.new`, { force: true });
+  }
 }
