@@ -104,7 +104,10 @@ export class Exchange implements Receiver {
   }
 
   #finish(breakage: Error | undefined): void {
-    if (this.#client) this.#connections?.give(this.#client);
+    const client = this.#client;
+    // undici throws past every catch if a client is given a request while it is failing the last.
+    if (client && breakage) queueMicrotask(() => this.#connections?.give(client));
+    else if (client) this.#connections?.give(client);
     this.#events.onOver(breakage);
   }
 }
