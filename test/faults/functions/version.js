@@ -1,0 +1,2 @@
+/** Each deploy writes this file anew. */
+export const VERSION = 0;
