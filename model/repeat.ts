@@ -1,19 +1,25 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
-/** Runs a task now, and again `pauseMs` after each end. Returns the way to stop, which waits for a run under way. */
+/** Runs a task now, and again `pauseMs` after each end, until the signal fires or the task rejects. */
+export async function repeatUntil(
+  signal: AbortSignal,
+  pauseMs: number,
+  task: () => Promise<unknown>,
+): Promise<void> {
+  while (!signal.aborted) {
+    await task();
+    await sleep(pauseMs, undefined, { signal }).catch(() => {});
+  }
+}
+
+/** The same, whatever the task throws. Returns the way to stop, which waits for a run under way. */
 export function repeat(
   pauseMs: number,
   task: () => Promise<unknown>,
   onError: (error: unknown) => void,
 ): () => Promise<void> {
   const stopping = new AbortController();
-  const { signal } = stopping;
-  const running = (async () => {
-    while (!signal.aborted) {
-      await task().catch(onError);
-      await sleep(pauseMs, undefined, { signal }).catch(() => {});
-    }
-  })();
+  const running = repeatUntil(stopping.signal, pauseMs, () => task().catch(onError));
   return () => {
     stopping.abort();
     return running;

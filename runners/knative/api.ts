@@ -8,11 +8,12 @@ import {
   type V1ObjectMeta,
 } from "@kubernetes/client-node";
 import createClient, { type Client } from "openapi-fetch";
-import { request } from "undici";
+import { type Dispatcher, request } from "undici";
 import { z } from "zod";
 import { systemCodeOf } from "../../model/errors.ts";
 import { unlessAborted } from "../../model/patience.ts";
 import { fromJson } from "../../model/problems.ts";
+import { ApiConnections } from "./api-connections.ts";
 import type { components, paths } from "./generated/serving.ts";
 
 const ANSWER_MS = 30_000;
@@ -58,7 +59,6 @@ interface Sent {
   method?: string;
   headers?: Record<string, string>;
   body?: string | undefined;
-  signal: AbortSignal;
 }
 
 /** Every request rejects with an `ApiError` unless it succeeds. */
@@ -67,11 +67,13 @@ export class Api {
   readonly #config: KubeConfig;
   readonly #server: string;
   readonly #stop: AbortSignal;
+  readonly #connections = new ApiConnections();
 
   constructor(config: KubeConfig, stop: AbortSignal) {
     this.#config = config;
     this.#server = config.getCurrentCluster()?.server.replace(/\/$/, "") ?? "";
     this.#stop = stop;
+    stop.addEventListener("abort", () => this.#connections.drop());
     this.serving = createClient<paths>({
       baseUrl: this.#server,
       fetch: async (it) => {
@@ -113,12 +115,15 @@ export class Api {
     await this.#text(this.#urlOf(path, query), { method: "DELETE" }).catch(unlessMissing);
   }
 
-  /** A watch or a log. It breaks after five minutes of silence. */
-  stream(path: string, query: Record<string, string>, signal: AbortSignal): Promise<Readable> {
-    return this.#send(this.#urlOf(path, query), { signal }).then(
-      (body) => body.on("error", () => {}),
-      unanswered,
-    );
+  /** A watch or a log, on a connection of its own. It breaks after five minutes of silence. */
+  async stream(path: string, query: Record<string, string>, signal: AbortSignal): Promise<Readable> {
+    const url = this.#urlOf(path, query);
+    const { headers, dispatcher } = await this.#credentialsFor(url, signal).catch(unanswered);
+    const body = await request(url, { headers, dispatcher, signal })
+      .finally(() => void dispatcher?.close().catch(() => {}))
+      .then(bodyOf)
+      .catch(unanswered);
+    return body.on("error", () => {});
   }
 
   #urlOf(path: string, query: Record<string, string | boolean>): string {
@@ -126,27 +131,40 @@ export class Api {
     return `${this.#server}${path}?${new URLSearchParams(pairs)}`;
   }
 
-  #text(url: string, sent: Omit<Sent, "signal">): Promise<string> {
+  async #text(url: string, { method = "GET", headers, body }: Sent): Promise<string> {
     const signal = AbortSignal.any([this.#stop, AbortSignal.timeout(ANSWER_MS)]);
-    return this.#send(url, { ...sent, signal })
-      .then((body) => body.text())
-      .catch(unanswered);
+    try {
+      const credentials = await this.#credentialsFor(url, signal);
+      const answer = await request(url, {
+        method,
+        headers: { ...headers, ...credentials.headers },
+        body: body || null,
+        dispatcher: this.#connections.choose(credentials.dispatcher),
+        signal,
+      });
+      return await (await bodyOf(answer)).text();
+    } catch (error) {
+      // The connection may be dead, or have been made with a certificate that is no longer good.
+      if (!(error instanceof ApiError) || error.status === 401) this.#connections.drop();
+      return unanswered(error);
+    }
   }
 
-  /** Credentials are asked for each time, since tokens and certificates are rotated. */
-  async #send(url: string, { method = "GET", headers, body, signal }: Sent) {
+  /** They are asked for each time, since tokens and certificates are rotated. */
+  async #credentialsFor(url: string, signal: AbortSignal) {
     const context = new RequestContext(url, HttpMethod.GET);
     await unlessAborted(this.#config.applySecurityAuthentication(context), signal);
-    const dispatcher = context.getDispatcher();
-    const answer = await request(url, {
-      ...{ method, signal, dispatcher },
-      headers: { ...headers, ...context.getHeaders() },
-      body: body || null,
-    }).finally(() => void dispatcher?.close().catch(() => {}));
-    if (answer.statusCode < 300) return answer.body;
-    const { message = `status ${answer.statusCode}` } = fromJson(Status, await answer.body.text()) ?? {};
-    throw new ApiError(message.slice(0, 2000), answer.statusCode);
+    return { headers: context.getHeaders(), dispatcher: context.getDispatcher() };
   }
+}
+
+async function bodyOf({
+  statusCode,
+  body,
+}: Dispatcher.ResponseData): Promise<Dispatcher.ResponseData["body"]> {
+  if (statusCode < 300) return body;
+  const { message = `status ${statusCode}` } = fromJson(Status, await body.text()) ?? {};
+  throw new ApiError(message.slice(0, 2000), statusCode);
 }
 
 /** The error's own words may name a file of credentials, so they are kept for the server's log. */

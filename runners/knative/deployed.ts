@@ -32,8 +32,12 @@ export function deployedOf(
 ): Deployed {
   const host = hostOf(cluster.estate.keyOf(revision));
   const deployed: Deployed = {
-    ...{ revision, host, isStale: false, isLost: false },
-    ...{ doubtedAt: Number.NEGATIVE_INFINITY, retiredAt: Number.NEGATIVE_INFINITY },
+    revision,
+    host,
+    isStale: false,
+    isLost: false,
+    doubtedAt: Number.NEGATIVE_INFINITY,
+    retiredAt: Number.NEGATIVE_INFINITY,
     protocol: index.app?.protocol ?? "http1",
     connections: new Connections(addressFor(host, cluster.settings, ingressCa), KEEP_ALIVE_MS),
     calls: new Set(),

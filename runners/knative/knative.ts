@@ -80,7 +80,9 @@ export class KnativeRunner implements Runner {
     this.#cluster = { api, settings, images, credentials, estate, sharing };
     const newPodLogs = () => new PodLogs(api, settings.installation, host.log, credentials);
     this.#upkeep = new Upkeep({
-      ...{ cluster: this.#cluster, logger, signal: this.#closing.signal },
+      cluster: this.#cluster,
+      logger,
+      signal: this.#closing.signal,
       sweep: () => this.#sweep(),
       newPodLogs: settings.pod_logs ? newPodLogs : undefined,
     });
@@ -240,7 +242,11 @@ export class KnativeRunner implements Runner {
     const { log, logger, sharing } = this.#host;
     return new Custody({
       ...this.#cluster,
-      ...{ log, logger, signal, issuers: this.#host, turns: this.#byService },
+      log,
+      logger,
+      signal,
+      issuers: this.#host,
+      turns: this.#byService,
       useOf: (org) => ({ current: this.#currentOf(org), draining: this.#drainingOf(org) }),
       drained: (revision) =>
         Promise.all([drained(this.#deployed.get(revision.id)), sharing.drained([revision])]),

@@ -93,7 +93,12 @@ async function apply(
   const tries = Number(existing?.spec?.template?.metadata?.annotations?.[ANNOTATION.attempt] ?? 1);
   const attempt = String(isRetry ? tries + 1 : tries);
   const service = serviceFor(settings, revision, {
-    ...{ image, attempt, deadline, app, isOlder, stamp: values?.stamp },
+    image,
+    attempt,
+    deadline,
+    app,
+    isOlder,
+    stamp: values?.stamp,
     written: sharing.isAlone ? undefined : randomUUID(),
     services: token && { sidecar, hasAuthority: credentials.hasAuthority },
   });

@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../model/errors.ts";
 import type { Logger } from "../../model/log.ts";
 import { unlessAborted } from "../../model/patience.ts";
+import { repeatUntil } from "../../model/repeat.ts";
 import { ApiError } from "./api.ts";
 import { checksOf } from "./checkup.ts";
 import type { PodLogs } from "./pod-logs.ts";
@@ -32,10 +32,10 @@ export class Upkeep {
     this.#parts = parts;
     cluster.sharing.asKeeper(signal, (term) => {
       this.#term = term;
-      void repeatUntil(term, () => this.#look());
-      if (newPodLogs) void repeatUntil(term, () => this.#copy(newPodLogs, term));
+      void repeatUntil(term, AGAIN_MS, () => this.#look());
+      if (newPodLogs) void repeatUntil(term, AGAIN_MS, () => this.#copy(newPodLogs, term));
     });
-    void repeatUntil(signal, async () => (this.isKeeper ? undefined : this.#look()));
+    void repeatUntil(signal, AGAIN_MS, async () => (this.isKeeper ? undefined : this.#look()));
     setTimeout(this.#firstLook.resolve, FIRST_LOOK_MS).unref();
   }
 
@@ -71,7 +71,7 @@ export class Upkeep {
     const copy = (): Promise<void> => {
       const podLogs = newPodLogs();
       const run = () => podLogs.run(term).catch((error) => term.aborted || this.#warn(error, message));
-      return unlessAborted(repeatUntil(term, run), term);
+      return unlessAborted(repeatUntil(term, AGAIN_MS, run), term);
     };
     return this.#parts.cluster.sharing
       .inTurn("knative/logs", copy)
@@ -80,12 +80,5 @@ export class Upkeep {
 
   #warn(err: unknown, message: string): void {
     if (!this.#parts.signal.aborted) this.#parts.logger.warn({ err }, message);
-  }
-}
-
-async function repeatUntil(signal: AbortSignal, task: () => Promise<unknown>): Promise<void> {
-  while (!signal.aborted) {
-    await task();
-    await sleep(AGAIN_MS, undefined, { signal }).catch(() => {});
   }
 }

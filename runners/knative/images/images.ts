@@ -34,7 +34,9 @@ export function fetchEnvOf(revision: Revision, access?: string): Record<string, 
   const vars = varsOf(revision);
   const config: PortServerConfig = {
     vars: [...Object.keys(vars), ...secrets].sort(),
-    ...{ kv, buckets, access },
+    kv,
+    buckets,
+    access,
     allow: network.allow,
     wallMs: limits.wall_ms,
     cpuMs: Math.min(limits.cpu_ms, limits.wall_ms),

@@ -100,8 +100,13 @@ function sidecarFor(image: string, asked: unknown[], env: object) {
   const ports = [...new Set(asked.map(Number).filter(isFree))];
   const config: SidecarConfig = { access: ACCESS_PATH, ports, appPort: IMAGE_PORT, quietMs: QUIET_MS };
   return {
-    ...{ name: SIDECAR, image, args: [JSON.stringify(config)], env: variablesOf(env) },
-    ...{ resources: SIDECAR_RESOURCES, volumeMounts: [TOKEN_MOUNT], securityContext: HARDENED },
+    name: SIDECAR,
+    image,
+    args: [JSON.stringify(config)],
+    env: variablesOf(env),
+    resources: SIDECAR_RESOURCES,
+    volumeMounts: [TOKEN_MOUNT],
+    securityContext: HARDENED,
   };
 }
 

@@ -66,7 +66,9 @@ export function fixturesFor(
     },
   };
   const resourceQuota: V1ResourceQuota = {
-    ...{ apiVersion: "v1", kind: "ResourceQuota", metadata },
+    apiVersion: "v1",
+    kind: "ResourceQuota",
+    metadata,
     spec: { hard: { pods: String(quota.pods), "requests.memory": `${quota.memory_mb}Mi` } },
   };
   const limits = {
@@ -87,7 +89,9 @@ export function fixturesFor(
   ];
   if (pullSecret === undefined) return fixtures;
   const secret: V1Secret = {
-    ...{ apiVersion: "v1", kind: "Secret", metadata: { ...metadata, name: PULL_SECRET } },
+    apiVersion: "v1",
+    kind: "Secret",
+    metadata: { ...metadata, name: PULL_SECRET },
     type: "kubernetes.io/dockerconfigjson",
     data: { ".dockerconfigjson": pullSecret },
   };

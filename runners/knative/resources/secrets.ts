@@ -54,7 +54,9 @@ function secretFor(
   };
   const data = Object.entries(texts).map(([key, text]) => [key, Buffer.from(text).toString("base64")]);
   return {
-    ...{ apiVersion: "v1", kind: "Secret", type: "Opaque" },
+    apiVersion: "v1",
+    kind: "Secret",
+    type: "Opaque",
     metadata: { name, namespace: namespaceOf(installation, revision), labels },
     data: Object.fromEntries(data),
   };
