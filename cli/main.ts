@@ -2,6 +2,7 @@
  * The `loams` command. `flags/` declares each command, and `commands/` has its code, which is loaded only when it runs.
  * All that is imported statically from here is paid for by every command, so it includes no package but commander.
  */
+import "./chunk-lookup.ts";
 import { Command } from "commander";
 import { VERSION } from "../server/version.ts";
 import { addAwsCommands } from "./flags/aws.ts";

@@ -23,8 +23,8 @@ const THREADS = [
   "store/sqlite-worker.ts",
 ];
 
-/** Tests set a server's time through it. */
-const CLOCK = "model/clock.ts";
+/** Each stays a module of its own. Tests set a server's time through the one, and the other must run only once. */
+const APART = ["model/clock.ts", "cli/chunk-lookup.ts"];
 
 const ALWAYS_LOADED = /\/(?:node_modules\/commander\/.*|cli\/terminal\.ts|server\/version\.ts)$/;
 
@@ -63,7 +63,7 @@ const unopened: Plugin = {
 
 export async function bundleCli(): Promise<void> {
   const { metafile } = await build({
-    entryPoints: ["cli/main.ts", ...THREADS, CLOCK].map((it) => ({
+    entryPoints: ["cli/main.ts", ...THREADS, ...APART].map((it) => ({
       in: `./${it}`,
       out: basename(it, ".ts"),
     })),
