@@ -1,5 +1,5 @@
 import { DURABLE_PATHS } from "../../model/replay-protocol.ts";
-import type { Durable, Outcome } from "../../sdk/index.ts";
+import type { Durable, Outcome } from "../../sdk/durable.ts";
 import type { Ask } from "./ask.ts";
 
 const TIMED_OUT = { name: "TimedOut", message: "It timed out" };

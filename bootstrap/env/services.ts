@@ -1,6 +1,7 @@
 /** `env.SECRETS` and `env.LOAMS`, which are clients of the same Dapr API that apps use. */
 import { OWN } from "../../model/services-protocol.ts";
-import type { Loams, PublishOptions, Secrets } from "../../sdk/index.ts";
+import type { Loams, PublishOptions } from "../../sdk/loams.ts";
+import type { Secrets } from "../../sdk/secrets.ts";
 import { ASK, type Ask, DOOR_ORIGIN } from "./ask.ts";
 import { durableOf } from "./durable.ts";
 import { stateOf } from "./state.ts";

@@ -1,5 +1,5 @@
 import { OWN } from "../../model/services-protocol.ts";
-import type { State, StateChange } from "../../sdk/index.ts";
+import type { State, StateChange } from "../../sdk/loams.ts";
 import { type Ask, ServiceError } from "./ask.ts";
 
 /** Keys go in the body, since a URL would not keep one such as "..". */
