@@ -1,5 +1,6 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
+import { FEWER_COLLECTIONS } from "./test/support/machine.ts";
 
 /** These bound times loosely, so each has a processor to itself. */
 const MEASURING = [
@@ -31,6 +32,7 @@ export default defineConfig({
     expect: { poll: { timeout: 20_000, interval: 50 } },
     // esbuild, Kubernetes and the other Go programs live briefly here, and memory is less scarce than CPU time.
     env: { AWS_EC2_METADATA_DISABLED: "true", GOGC: "400" },
+    execArgv: FEWER_COLLECTIONS,
     reporters: ["default", "./test/support/tally.ts"],
     sequence: { sequencer: LongFirst },
     setupFiles: ["./test/support/setup.ts"],

@@ -7,7 +7,7 @@ import { stringify } from "smol-toml";
 import { expect } from "vitest";
 import { atEnd, scratch } from "./cleanup.ts";
 import { get } from "./http.ts";
-import { BIN, has, ROOT } from "./machine.ts";
+import { BIN, FEWER_COLLECTIONS, has, ROOT } from "./machine.ts";
 
 export const FREE_PORTS = ["--port", "0", "--admin-port", "0", "--services-port", "0"];
 export const APP = readFileSync(join(ROOT, "test/fixtures/app.ts"), "utf8");
@@ -93,7 +93,9 @@ export function runWarm(args, { env = {} } = {}) {
 function startWarm() {
   home ??= scratch();
   const child = fork(join(ROOT, "test/support/warm-cli.ts"), {
-    ...{ cwd: home, env: plainEnv(), execArgv: [] },
+    cwd: home,
+    env: plainEnv(),
+    execArgv: FEWER_COLLECTIONS,
     stdio: ["ignore", "ignore", "inherit", "ipc"],
   });
   const ended = once(child, "close");
@@ -116,7 +118,10 @@ export function answering(text) {
   return { source: `export default { fetch: () => new Response(${JSON.stringify(text)}) };` };
 }
 
-/** `attempt` starts the command afresh each time. So do `cli` and `deploy` with `cold`, for tests that are about the CLI. */
+/**
+ * `attempt` starts the command afresh each time, but for `deploy`, which is slow to load and is mostly tried for what the
+ * server says to it. With `cold`, for tests that are about the CLI, every command starts afresh.
+ */
 export async function serve({ data = scratch(), args = [], env = {}, command, cold = false } = {}) {
   const socket = join(data, "meter.sock");
   const unsandboxed = has("bubblewrap") ? [] : ["--allow-unsandboxed"];
@@ -128,7 +133,8 @@ export async function serve({ data = scratch(), args = [], env = {}, command, co
 
   const as = (token) => {
     const credentials = { LOAMS_URL: adminUrl, LOAMS_TOKEN: token };
-    const attempt = (...words) => run(words, { env: credentials });
+    const attempt = (...words) =>
+      (cold || words[0] !== "deploy" ? run : runWarm)(words, { env: credentials });
     const cli = async (...words) => {
       const { status, stdout, stderr } = await (cold ? run : runWarm)([...words, "--json"], {
         env: credentials,

@@ -9,6 +9,9 @@ export const BIN = join(ROOT, "bin/loams.js");
 
 export const TOOLS = join(process.env.XDG_CACHE_HOME ?? join(homedir(), ".cache"), "loams/tools");
 
+/** For Node, where it only drives the tests. Memory is less scarce here than CPU time. Servers run as a user's would. */
+export const FEWER_COLLECTIONS = ["--min-semi-space-size=32", "--max-semi-space-size=64"];
+
 process.env.PATH += `:${TOOLS}`;
 
 /** With no credentials to find, the doctor asks no server. */

@@ -127,17 +127,16 @@ describe("under a clock that the test moves", () => {
     await server.deploy(durableProject("stuck", seen));
     await server.api("POST", "/v1/projects/stuck/durable/runs", { name: "stall", id: "stall" });
     const show = () => shown(server, "stuck", "stall");
+    const notes = async () =>
+      (await server.logs("stuck")).flatMap((it) => /^stall "stall" is (.*?): /.exec(it.message)?.[1] ?? []);
     const pauses = [0.25, 0.5, 1, 2, 4, 8, 16, 32, 64];
     for (const [before, seconds] of pauses.entries()) {
-      await expect.poll(async () => (await show()).replays).toBeGreaterThan(before);
-      await sleep(200);
+      // The note is written once the pause has begun, so the clock can't be moved too early.
+      await expect.poll(async () => (await notes()).length).toBeGreaterThan(before);
       await server.skip(seconds * 1000);
     }
     await expect.poll(show).toMatchObject({ state: "rejected", replays: 10 });
-    const notes = (await server.logs("stuck")).flatMap(
-      (it) => /^stall "stall" is (.*?): /.exec(it.message)?.[1] ?? [],
-    );
-    expect(notes).toEqual([...pauses.map((it) => `replayed in ${it} s`), "rejected"]);
+    await expect.poll(notes).toEqual([...pauses.map((it) => `replayed in ${it} s`), "rejected"]);
   });
 
   test("a suspended org's runs wait until it is resumed", async () => {
