@@ -1,4 +1,10 @@
-/** The interface between the gateway and a place that runs artifacts. Exported as `loams-functions/runner`. */
+/**
+ * The interface between the gateway and a place that runs artifacts. Exported as `loams-functions/runner`.
+ *
+ * An outside runner is a `RunnerFactory` that the server's settings name. A built-in one has a folder beside this file,
+ * is started in `server/runners.ts`, has its name in `BUILT_IN_RUNNERS` of `server/config.ts`, and has a file in
+ * `test/conformance/`. `static/` is the shortest to read, and `knative/` one whose instances are elsewhere.
+ */
 import type { Readable } from "node:stream";
 import type { Artifact } from "../model/artifact.ts";
 import type { HeaderLines } from "../model/headers.ts";
@@ -14,11 +20,19 @@ export interface Runner {
   /** What it is, for people. The gateway decides by `capabilities` alone. */
   readonly kind: string;
   readonly capabilities: Capabilities;
-  /** Makes a revision ready for calls, or rejects with why its code can't load. Idempotent by `revision.id`. */
+  /**
+   * Makes a revision ready for calls. Idempotent by `revision.id`. It rejects with a `RunnerError`, whose message the
+   * author is shown; any other error is only logged.
+   *
+   * A server that starts does not deploy what it serves. It calls `invoke`, and deploys once that fails with `NotFound`.
+   */
   deploy(revision: Revision, artifact: Artifact): Promise<void>;
   /** For a runner that fetches artifacts itself: stands for `deploy` of a revision that is known to load. */
   adopt?(revision: Revision): void;
-  /** Runs a call at most once. It never throws: every failure goes to `sink.fail`. */
+  /**
+   * Runs a call at most once. It never throws: every failure goes to `sink.fail`. The runner ends it at
+   * `context.deadline`, and holds it to the `cpu_ms` and `memory_mb` of the revision's `limits`.
+   */
   invoke(context: InvocationContext, request: InvocationRequest, sink: ResponseSink): Invocation;
   /** A hint that no route leads to the revision now, though a rollback may. Calls in flight go on. */
   retire?(revision: Revision): void;
@@ -60,6 +74,7 @@ export interface Capabilities {
 export interface InvocationContext {
   invocationId: string;
   revisionId: string;
+  /** What began it, such as "http" or "event". Later releases may add types. */
   trigger: { type: string };
   /** When the call and its `waitUntil` work must be over, in milliseconds since the epoch. */
   deadline: number;
@@ -116,12 +131,13 @@ export interface Settlement {
 export interface Health {
   healthy: boolean;
   detail: string;
-  /** What each revision holds on this node. */
+  /** What each revision holds on this machine. None for a runner whose instances are elsewhere. */
   residents: { revisionId: string; instances: number; bytes: number; starts: number }[];
 }
 
 /**
- * The default export of a module that the server's configuration names.
+ * The default export of a module that the server's configuration names. In a cluster each gateway and each worker makes
+ * one, and no node does. One member's `undeploy` then stands for all, and the others are told to `forget`.
  *
  * @example
  * // [runners.edge]

@@ -61,7 +61,9 @@ export function wireCalls({
   const placement = new Placement({ orgOf, watch, caps });
   const bodyMemory = new FairShare(LIMITS.heldBodiesBytes);
   const pipeline = new Pipeline({
-    ...{ placement, bodyMemory, logger },
+    placement,
+    bodyMemory,
+    logger,
     orgOf(name) {
       membership?.checkAge();
       return orgOf(name);

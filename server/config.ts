@@ -9,6 +9,7 @@ import { LIMITS, MIB } from "../model/limits.ts";
 import { Name } from "../model/names.ts";
 import { BaseUrl, HostName } from "../model/network.ts";
 import { invalid, parseAs, table } from "../model/problems.ts";
+import { STATIC_RUNNER } from "../model/static-manifest.ts";
 import { parseToml } from "../model/toml.ts";
 import { ClusterSettings } from "../runners/knative/settings.ts";
 import { DAPRD_FIELDS, OperatorTypes } from "../services/daprd/settings.ts";
@@ -85,7 +86,9 @@ const FIELDS = {
 };
 
 const OutsideRunner = table({ module: Text, options: z.record(z.string(), z.unknown()).default({}) });
-const RunnerName = Name.refine((name) => name !== "supervisor" && name !== "process", "is a built-in runner");
+/** An outside runner with one of these names would take its place without a word. */
+const BUILT_IN_RUNNERS = ["supervisor", "process", "lambda", "knative", STATIC_RUNNER];
+const RunnerName = Name.refine((name) => !BUILT_IN_RUNNERS.includes(name), "is a built-in runner");
 export const Layer = table({
   ...FIELDS,
   knative: ClusterSettings,

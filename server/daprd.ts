@@ -49,7 +49,11 @@ export function wireDaprd(parts: DaprdParts): Daprd {
   const agents = new Agents(egress);
   const client = new DaprdClient({ store, shared, types, agents });
   const roster = new Roster({
-    ...{ store, shared, types, egressOf, logger },
+    store,
+    shared,
+    types,
+    egressOf,
+    logger,
     subscribed: async () => (await client.listing({ org: "", runs_in: "shared" })).subscribed,
   });
   return {

@@ -18,7 +18,9 @@ export class ServiceMetrics {
 
   constructor(registry: Registry) {
     const family = (name: string, help: string, labelNames: string[]) => ({
-      ...{ name: `loams_${name}`, help, labelNames },
+      name: `loams_${name}`,
+      help,
+      labelNames,
       registers: [registry],
     });
     this.#calls = new Counter(

@@ -126,7 +126,9 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     daprd.secretStoreOf,
   );
   const secrets = new Secrets({
-    ...{ rows: store.secrets, storeOf: secretStoreOf, guard },
+    rows: store.secrets,
+    storeOf: secretStoreOf,
+    guard,
     now: () => performance.now(),
     onRead: (placement, isHit) => metrics.addSecretRead(placement, isHit),
   });
@@ -144,7 +146,9 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
   started.defer(durable.close);
 
   const queries = new NamedQueries({
-    ...{ mode: parts.queryMode, approvals: store.approvals, secrets },
+    mode: parts.queryMode,
+    approvals: store.approvals,
+    secrets,
     wayTo: (org, destination) => wayTo(egress, org, destination),
   });
   started.defer(() => queries.close());
@@ -153,7 +157,9 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
   const onCall = metrics.addCall.bind(metrics);
   const intake = new Intake(onCall);
   const app = servicesApp({
-    ...{ guard, intake, logger },
+    guard,
+    intake,
+    logger,
     origins: parts.origins,
     openRoutes: [
       stores.refusals,
@@ -169,7 +175,11 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
       bindingRoutes(daprd.bindings),
       daprRoutes(configuration),
       grpcRoutes({
-        ...{ state, secrets, configuration, invocation, gateway },
+        state,
+        secrets,
+        configuration,
+        invocation,
+        gateway,
         events: eventing.events,
         bindings: daprd.bindings,
       }),

@@ -38,12 +38,16 @@ export interface Typed {
 export function wireTyped({ config, store, services, pipeline, metrics, log, logger }: TypedParts): Typed {
   const { secrets, identity } = services;
   const executor = new Executor({
-    ...{ pipeline, logger },
+    pipeline,
+    logger,
     recorder: new Recorder(store, (placement, text) => secrets.redact(placement, text)),
     vouchFor: (revision) => identity.roster.ready([revision]),
   });
   const scheduler = new Scheduler({
-    ...{ store: store.schedules, executor, clock: systemClock, logger },
+    store: store.schedules,
+    executor,
+    clock: systemClock,
+    logger,
     lagMs: store.isShared ? UNWOKEN_LAG_MS : 0,
     onTicks: (...counted) => metrics.addTicks(...counted),
   });

@@ -45,7 +45,13 @@ export function viewsOf({ routes, calls, runners, residents, observers, membersh
     const { calls, errors, cpuUsec, wallMs, burst, obstacles } = observers.activity.of(fn);
     const { home, away } = placement.inFlight(fn);
     return {
-      ...{ project, environment, function: name, version, runner, calls, errors },
+      project,
+      environment,
+      function: name,
+      version,
+      runner,
+      calls,
+      errors,
       in_flight: home + away,
       cpu_ms: cpuUsec / 1000,
       wall_ms: wallMs,

@@ -72,17 +72,22 @@ export class Membership {
     this.#running.defer(() => cluster.queues.close());
     this.#callers = this.#running.adopt(new Callers(members), (it) => it.close());
     this.quotas = new SharedQuotas({
-      ...{ tallies, logger },
+      tallies,
+      logger,
       orgOf: (name) => store.orgs.get(name),
       sharers: () => members.callers,
     });
     this.origins = new ClusterOrigins({
-      ...{ self, makesCalls: config.role !== "node", callers: this.#callers },
+      self,
+      makesCalls: config.role !== "node",
+      callers: this.#callers,
       callOnNode: (id) => this.#node?.callOf(id),
       beganHere: (id) => this.#wired?.pipeline.has(id) === true,
     });
     this.sharing = new ClusterSharing({
-      ...{ cluster, locks: store.locks, callers: this.#callers },
+      cluster,
+      locks: store.locks,
+      callers: this.#callers,
       callsHere: (project) => this.#wired?.pipeline.callsIn(project) ?? {},
     });
     this.#running.defer(() => this.sharing.close());

@@ -6,7 +6,10 @@ import { ServerRole } from "../../model/cluster.ts";
 export function addClusterMetrics(registry: Registry, status: () => ClusterStatus): void {
   const gauge = (name: string, help: string, set: (gauge: Gauge) => void, labelNames: string[] = []): Gauge =>
     new Gauge({
-      ...{ name: `loams_cluster_${name}`, help, labelNames, registers: [registry] },
+      name: `loams_cluster_${name}`,
+      help,
+      labelNames,
+      registers: [registry],
       collect() {
         set(this);
       },

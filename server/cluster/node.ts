@@ -36,7 +36,9 @@ export function wireNode(
 ): NodeHost {
   const { config, store, services, observers, capacity, log, logger } = parts;
   return new NodeHost({
-    ...{ capacity, log, logger },
+    capacity,
+    log,
+    logger,
     runners: residents.byName,
     memoryBytes: residents.memoryBytes,
     isolation: residents.sandbox.isolation,

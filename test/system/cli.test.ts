@@ -166,6 +166,12 @@ test("the configuration can name an outside runner", async () => {
   expect(await meter.recordOf(id)).toMatchObject({ runner: "edge", region: "moon", cpu_usec: 7 });
 });
 
+test("an outside runner can't take a built-in one's name", async () => {
+  const file = join(scratch({ "server.toml": '[runners.lambda]\nmodule = "mine.mjs"' }), "server.toml");
+  const { status, stderr } = await run(["serve", "--data", scratch(), "--config", file, ...FREE_PORTS]);
+  expect([status, stderr]).toEqual([1, expect.stringMatching(/runners\.lambda: is a built-in runner/)]);
+});
+
 test.skipIf(lacks("bubblewrap"))(
   "serve offers the process runner only with --allow-unsandboxed",
   async () => {
