@@ -48,8 +48,12 @@ export async function s3Server() {
   const port = await freePort();
   const folder = scratch();
   const env = {
-    ...{ MINIO_ROOT_USER: S3_KEY, MINIO_ROOT_PASSWORD: S3_SECRET },
-    ...{ MINIO_UPDATE: "off", MINIO_BROWSER: "off", MINIO_CALLHOME_ENABLE: "off", MINIO_CI_CD: "on" },
+    MINIO_ROOT_USER: S3_KEY,
+    MINIO_ROOT_PASSWORD: S3_SECRET,
+    MINIO_UPDATE: "off",
+    MINIO_BROWSER: "off",
+    MINIO_CALLHOME_ENABLE: "off",
+    MINIO_CI_CD: "on",
   };
   const args = ["server", "--quiet", "--address", `127.0.0.1:${port}`, join(folder, "data")];
   const isReady = async () => {

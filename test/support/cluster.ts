@@ -48,9 +48,15 @@ export function clusterOn(stores, { args = [], env = {}, key = keyFile() } = {})
 /** The fixture's function, which reports to `host`. */
 export function clusterProject(name, { host }, { version = "1", schedules, ...settings } = {}) {
   const app = {
-    ...{ entry: "app.js", durable: "flows.js", kv: ["KV"], buckets: ["BUCKET"], calls: ["app"] },
-    ...{ vars: { WITNESS: host, VERSION: version }, network: { allow: [host] } },
-    ...{ publishes: ["news"], subscriptions: [{ topic: "news", concurrency: 3, backoff_ms: 50 }] },
+    entry: "app.js",
+    durable: "flows.js",
+    kv: ["KV"],
+    buckets: ["BUCKET"],
+    calls: ["app"],
+    vars: { WITNESS: host, VERSION: version },
+    network: { allow: [host] },
+    publishes: ["news"],
+    subscriptions: [{ topic: "news", concurrency: 3, backoff_ms: 50 }],
     ...settings,
   };
   const manifest = stringify({ project: name, functions: { app }, schedules });

@@ -38,10 +38,17 @@ export async function daprd({
   appId = "loams",
 }) {
   const flags = {
-    ...{ "app-id": appId, "app-port": appPort, "resources-path": resources, config: configuration },
-    ...{ "dapr-http-port": port, "dapr-grpc-port": 0, "dapr-internal-grpc-port": await freePort() },
-    ...{ "dapr-listen-addresses": "127.0.0.1", "dapr-internal-grpc-listen-address": "127.0.0.1" },
-    ...{ "enable-metrics": false, "dapr-graceful-shutdown-seconds": 1 },
+    "app-id": appId,
+    "app-port": appPort,
+    "resources-path": resources,
+    config: configuration,
+    "dapr-http-port": port,
+    "dapr-grpc-port": 0,
+    "dapr-internal-grpc-port": await freePort(),
+    "dapr-listen-addresses": "127.0.0.1",
+    "dapr-internal-grpc-listen-address": "127.0.0.1",
+    "enable-metrics": false,
+    "dapr-graceful-shutdown-seconds": 1,
   };
   const running = start(
     Object.entries(flags).map(([name, value]) => `--${name}=${value}`),

@@ -33,7 +33,11 @@ export async function startNode({ runner, ...parts } = {}) {
     log: (_revision, { message }) => logged.push(message),
     redact: (_revision, text) => text,
     readCpu: () => ({ busy: 0, processors: 2 }),
-    ...{ saturated: 0.9, capacity: 100_000, memoryBytes: 2 ** 32, isolation: "bubblewrap", logger: QUIET },
+    saturated: 0.9,
+    capacity: 100_000,
+    memoryBytes: 2 ** 32,
+    isolation: "bubblewrap",
+    logger: QUIET,
     ...parts,
   });
   const key = randomBytes(32);

@@ -83,7 +83,9 @@ export async function issuer() {
       keys: await Promise.all(keys.map(async (it) => ({ kid: it.kid, ...(await exportJWK(it.publicKey)) }))),
     }),
     "/.well-known/oauth-authorization-server": () => ({
-      ...{ issuer: url, authorization_endpoint: `${url}/authorize`, token_endpoint: `${url}/token` },
+      issuer: url,
+      authorization_endpoint: `${url}/authorize`,
+      token_endpoint: `${url}/token`,
       response_types_supported: ["code"],
       grant_types_supported: ["client_credentials"],
       token_endpoint_auth_methods_supported: ["client_secret_basic"],

@@ -145,9 +145,16 @@ let origin;
 
 beforeAll(async () => {
   const workers = SITES.map(({ name, folder, config, first, compatibilityDate, flags }) => ({
-    ...{ name, modules: true, script: WORKER, compatibilityDate, compatibilityFlags: flags },
+    name,
+    modules: true,
+    script: WORKER,
+    compatibilityDate,
+    compatibilityFlags: flags,
     assets: {
-      ...{ directory: folder, binding: "ASSETS", run_worker_first: first, assetConfig: config },
+      directory: folder,
+      binding: "ASSETS",
+      run_worker_first: first,
+      assetConfig: config,
       routerConfig: { has_user_worker: true },
     },
   }));
@@ -168,7 +175,10 @@ beforeAll(async () => {
 
 function comparable({ status, headers, text }, isTaken) {
   return {
-    ...{ status, text, isTaken, hasTag: status === 200 && "etag" in headers },
+    status,
+    text,
+    isTaken,
+    hasTag: status === 200 && "etag" in headers,
     ...Object.fromEntries(COMPARED.map((name) => [name, headers[name]])),
   };
 }

@@ -193,7 +193,11 @@ async function sandboxesWith(useCgroups) {
   atEnd(sandboxes.close);
   const build = (isolation, files, limits) =>
     buildConfined({
-      ...{ sandboxes, isolation, org: "default", project: "shop", signal: new AbortController().signal },
+      sandboxes,
+      isolation,
+      org: "default",
+      project: "shop",
+      signal: new AbortController().signal,
       sources: JSON.stringify(sourcesOf(files)),
       limits: { ...LIMITS, ...limits },
     });
@@ -242,8 +246,14 @@ for (const isolation of ["bubblewrap", "runsc"]) {
       const say = (connects) => process.stdout.write(JSON.stringify({ writable, seen, connects, path: process.env.PATH }), process.exit);
       net.connect(${listener.address().port}, "127.0.0.1", () => say(true)).on("error", () => say(false));`;
       const sandbox = await sandboxes.start({
-        ...{ isolation, org: "default", program: process.execPath, args: ["-e", script], env: {} },
-        ...{ build: { programs: [] }, memoryBytes: 512 * MIB, prepare: async () => {} },
+        isolation,
+        org: "default",
+        program: process.execPath,
+        args: ["-e", script],
+        env: {},
+        build: { programs: [] },
+        memoryBytes: 512 * MIB,
+        prepare: async () => {},
       });
       const [said, complaint] = await Promise.all([
         text(sandbox.stdout),

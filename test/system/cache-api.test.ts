@@ -33,8 +33,11 @@ const found = async (response) => (await steps(app, kept(response)))[1];
 test("it keeps, finds and refuses what Miniflare does", async () => {
   const miniflare = new Miniflare(
     convertV4MiniflareOptions({
-      ...{ modules: true, script: source, compatibilityDate: "2026-12-08" },
-      ...{ cf: false, telemetry: { enabled: false } },
+      modules: true,
+      script: source,
+      compatibilityDate: "2026-12-08",
+      cf: false,
+      telemetry: { enabled: false },
     }),
   );
   atEnd(() => miniflare.dispose());

@@ -40,13 +40,15 @@ describe.skipIf(lacksBackends() || lacks("bubblewrap", "daprd", "nats-server"))(
         scratch(),
       ];
       const env = {
-        ...{ ...aws.env, LOAMS_LAMBDA_NODE: tinyNode(), LOAMS_KEEP_DEPLOYMENTS: "2" },
-        ...{
-          LOAMS_SERVICES_URL: `http://127.0.0.1:${servicesPort}`,
-          LOAMS_DAPRD_URL: `http://127.0.0.1:${port}`,
-        },
-        ...{ LOAMS_DAPRD_API_TOKEN: TOKENS.apiToken, LOAMS_DAPRD_APP_TOKEN: TOKENS.appToken },
-        ...{ LOAMS_RESONATE_URL: resonate.url, LOAMS_RESONATE_TOKEN: RESONATE_TOKEN },
+        ...aws.env,
+        LOAMS_LAMBDA_NODE: tinyNode(),
+        LOAMS_KEEP_DEPLOYMENTS: "2",
+        LOAMS_SERVICES_URL: `http://127.0.0.1:${servicesPort}`,
+        LOAMS_DAPRD_URL: `http://127.0.0.1:${port}`,
+        LOAMS_DAPRD_API_TOKEN: TOKENS.apiToken,
+        LOAMS_DAPRD_APP_TOKEN: TOKENS.appToken,
+        LOAMS_RESONATE_URL: resonate.url,
+        LOAMS_RESONATE_TOKEN: RESONATE_TOKEN,
       };
       const cluster = clusterOn(stores, { env });
       [a, b] = await Promise.all([

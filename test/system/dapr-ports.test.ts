@@ -68,8 +68,10 @@ describe.skipIf(lacks("apps"))("an app's loopback", () => {
     expect((await get(urls.early)).json).toEqual(["early", "early"]);
     const env = (await get(`${urls.plain}/env`)).json;
     expect(env).toMatchObject({
-      ...{ DAPR_HTTP_PORT: "3500", DAPR_GRPC_PORT: "50001" },
-      ...{ APP_ID: "plain", APP_PORT: env.PORT },
+      DAPR_HTTP_PORT: "3500",
+      DAPR_GRPC_PORT: "50001",
+      APP_ID: "plain",
+      APP_PORT: env.PORT,
     });
     expect(env).not.toHaveProperty("DAPR_API_TOKEN");
   });

@@ -39,7 +39,10 @@ describe.skipIf(lacks("bubblewrap", "daprd", "vault", "nats-server", "mosquitto"
     };
     const addNats = (token, name, environment) =>
       add(token, {
-        ...{ kind: "broker", name, environment, type: "jetstream" },
+        kind: "broker",
+        name,
+        environment,
+        type: "jetstream",
         metadata: { natsURL: `nats://${stream.host}`, token: stream.token, ackWait: "1s" },
       });
     const gotBy = async (name, environment = "development") =>
@@ -62,8 +65,10 @@ describe.skipIf(lacks("bubblewrap", "daprd", "vault", "nats-server", "mosquitto"
       const port = await freePort();
       [resources, servicesPort] = [scratch(), await freePort()];
       settings = {
-        ...{ LOAMS_DAPRD_URL: `http://127.0.0.1:${port}`, LOAMS_DAPRD_RESOURCES: resources },
-        ...{ LOAMS_DAPRD_API_TOKEN: TOKENS.apiToken, LOAMS_DAPRD_APP_TOKEN: TOKENS.appToken },
+        LOAMS_DAPRD_URL: `http://127.0.0.1:${port}`,
+        LOAMS_DAPRD_RESOURCES: resources,
+        LOAMS_DAPRD_API_TOKEN: TOKENS.apiToken,
+        LOAMS_DAPRD_APP_TOKEN: TOKENS.appToken,
       };
       [secrets, stream, mqtt] = await Promise.all([vault(), nats(), mosquitto(), startServer()]);
       const configuration = join(resources, "config/loams.yaml");

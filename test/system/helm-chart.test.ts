@@ -39,8 +39,11 @@ describe.skipIf(lacks("helm"))("the chart", () => {
     });
     for (const config of [gateway, node, worker, daprd]) {
       expect(config).toMatchObject({
-        ...{ app_paths: [`/${HOSTILE}`], keep_executions: 50_000_000, allow_unsandboxed: false },
-        ...{ resonate_url: "http://loams-resonate.ns.svc:8001", services_url: "https://services.example" },
+        app_paths: [`/${HOSTILE}`],
+        keep_executions: 50_000_000,
+        allow_unsandboxed: false,
+        resonate_url: "http://loams-resonate.ns.svc:8001",
+        services_url: "https://services.example",
       });
       expect(config.daprd_resources !== undefined).toBe(config === daprd);
     }
@@ -149,8 +152,14 @@ describe.skipIf(lacks("helm"))("the chart", () => {
     const ofNode = [...stores, "daprd:8790", "gateway:8790", "worker:8790"].sort();
     const ofCaller = [...ofNode, "node:8790"].sort();
     expect(Object.fromEntries(guarded.map((it) => [componentOf(it), reachOf(it).sort()]))).toEqual({
-      ...{ gateway: ofCaller, worker: ofCaller, daprd: ofCaller, node: ofNode },
-      ...{ postgresql: [], resonate: [], rustfs: [], valkey: [] },
+      gateway: ofCaller,
+      worker: ofCaller,
+      daprd: ofCaller,
+      node: ofNode,
+      postgresql: [],
+      resonate: [],
+      rustfs: [],
+      valkey: [],
       edge: ["gateway:8787", "gateway:8788", "gateway:8789"],
     });
   });

@@ -27,19 +27,24 @@ const PER_CLIENT = 50;
 const RUNNING = {
   daprd: { enabled: true },
   edge: {
-    ...{
-      adminHost: "admin.example",
-      servicesHost: "services.example",
-      grpcWebOrigins: ["https://a.example"],
-    },
-    ...{ pauseSeconds: 0, rateLimit: { perClient: PER_CLIENT } },
+    adminHost: "admin.example",
+    servicesHost: "services.example",
+    grpcWebOrigins: ["https://a.example"],
+    pauseSeconds: 0,
+    rateLimit: { perClient: PER_CLIENT },
   },
 };
 
 const OUTSIDE = { enabled: false, urlSecret: { name: "outside" } };
 const LEAST = {
-  ...{ ...IMAGE, credentialsSecret: "mine", rustfs: OUTSIDE, postgresql: OUTSIDE, valkey: OUTSIDE },
-  ...{ edge: { enabled: false }, networkPolicy: { enabled: false }, node: { privileges: "none" } },
+  ...IMAGE,
+  credentialsSecret: "mine",
+  rustfs: OUTSIDE,
+  postgresql: OUTSIDE,
+  valkey: OUTSIDE,
+  edge: { enabled: false },
+  networkPolicy: { enabled: false },
+  node: { privileges: "none" },
 };
 
 let kubernetes;
@@ -195,10 +200,12 @@ describe.skipIf(isSkipped)("the rendered pods, as processes", () => {
     const functions = {
       fn: { contract: "fetch", entry: "fn.ts", network: { allow: [held.host] } },
       heard: {
-        ...{ contract: "fetch", entry: "heard.ts" },
+        contract: "fetch",
+        entry: "heard.ts",
         subscriptions: [{ pubsub: "clock", topic: "ticks" }],
       },
-      ...{ app: SERVER, rpc: GRPC_SERVER },
+      app: SERVER,
+      rpc: GRPC_SERVER,
     };
     const heard = 'export default { fetch: () => (console.log("heard a tick"), new Response("")) };';
     const deployed = await cli("deploy", appProject("shop", functions, { "fn.ts": APP, "heard.ts": heard }));

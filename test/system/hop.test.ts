@@ -25,8 +25,13 @@ const USAGE = { cpuUsec: 7, cpuEstimated: false, compileUsec: 0, overheadUsec: 0
 function exchange(runner, revision, request, { wantsMore = true, wallMs = 30_000 } = {}) {
   const seen = { chunks: [] };
   const context = {
-    ...{ invocationId: randomUUID(), revisionId: revision.id, trigger: { type: "http" } },
-    ...{ deadline: Date.now() + wallMs, caller: null, lineage: [], traceparent: null },
+    invocationId: randomUUID(),
+    revisionId: revision.id,
+    trigger: { type: "http" },
+    deadline: Date.now() + wallMs,
+    caller: null,
+    lineage: [],
+    traceparent: null,
   };
   const whole = { method: "GET", scheme: "http", target: "/", body: null, ...request };
   const invocation = runner.invoke(

@@ -60,7 +60,8 @@ export function servicesOnKnative(clusterOf) {
       await cluster.addService("listener", "loams", { selector: { app: "loams" }, ports });
       // The stand-in node has no DNS, and a Service's pods are ports on its loopback.
       const { args, env } = cluster.serving({
-        ...{ services_url: `https://127.0.0.1:${port}`, services_ca: keys.certificate },
+        services_url: `https://127.0.0.1:${port}`,
+        services_ca: keys.certificate,
         services_listener: "listener.loams.svc:8789",
       });
       const tls = { LOAMS_SERVICES_TLS_CERT: keys.certificate, LOAMS_SERVICES_TLS_KEY: keys.key };

@@ -292,8 +292,10 @@ describe.skipIf(lacksCluster())("on Knative", () => {
 
   test("the runner's health names each thing that is missing, and a deploy needs the ingress", async () => {
     const runner = cluster.runner({
-      ...{ ingress: `http://${await nowhere()}`, repository: `${await nowhere()}/gone` },
-      ...{ runtime_class: "absent", ingress_namespace: "elsewhere" },
+      ingress: `http://${await nowhere()}`,
+      repository: `${await nowhere()}/gone`,
+      runtime_class: "absent",
+      ingress_namespace: "elsewhere",
     });
     const { healthy, detail } = await runner.health();
     expect(healthy).toBe(false);

@@ -24,8 +24,17 @@ import { lacks } from "../support/machine.ts";
 
 const START = { cwd: "", entry: "app.js", listens: false };
 const REVISION = {
-  ...{ id: "r", org: "acme", project: "shop", function: "app", environment: "production", version: "v" },
-  ...{ contract: "http-port", runner: "lambda", limits: DEFAULT_LIMITS, network: { allow: [] }, vars: {} },
+  id: "r",
+  org: "acme",
+  project: "shop",
+  function: "app",
+  environment: "production",
+  version: "v",
+  contract: "http-port",
+  runner: "lambda",
+  limits: DEFAULT_LIMITS,
+  network: { allow: [] },
+  vars: {},
 };
 
 const treeOf = (files) =>

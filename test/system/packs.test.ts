@@ -53,9 +53,18 @@ async function node(expect, { isolation = has("bubblewrap") ? "bubblewrap" : "no
       packArtifact(indexWith({ unsupported: { node: "-" }, ...index }), new Map(contents)),
     );
     const revision = {
-      ...{ id: String(count++), org: "acme", project: "shop", environment: "development", function: name },
-      ...{ version: artifact.digest, contract: "fetch", isolation: "tenant", network: { allow: [] } },
-      ...{ vars: { WHO: name }, limits: { ...DEFAULT_LIMITS, ...limits }, ...rest },
+      id: String(count++),
+      org: "acme",
+      project: "shop",
+      environment: "development",
+      function: name,
+      version: artifact.digest,
+      contract: "fetch",
+      isolation: "tenant",
+      network: { allow: [] },
+      vars: { WHO: name },
+      limits: { ...DEFAULT_LIMITS, ...limits },
+      ...rest,
     };
     await runner.deploy(revision, artifact);
     const ask = async (path = "/", options = {}) => {

@@ -62,7 +62,10 @@ function runnerFor(port) {
   const usual = { values: [], writes: true, hold: { reserve() {} }, onGone() {} };
   return (sql, more) =>
     databases.run({ org: "o", project: "p", environment: "development" }, `postgres://127.0.0.1:${port}`, {
-      ...{ ...usual, sql, deadline: Date.now() + 5000, ...more },
+      ...usual,
+      sql,
+      deadline: Date.now() + 5000,
+      ...more,
     });
 }
 

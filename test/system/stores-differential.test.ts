@@ -18,8 +18,13 @@ const urls = {};
 beforeAll(async () => {
   const miniflare = new Miniflare(
     convertV4MiniflareOptions({
-      ...{ modules: true, script: STORES_APP, compatibilityDate: "2026-12-08" },
-      ...{ kvNamespaces: ["KV"], r2Buckets: ["BUCKET"], cf: false, telemetry: { enabled: false } },
+      modules: true,
+      script: STORES_APP,
+      compatibilityDate: "2026-12-08",
+      kvNamespaces: ["KV"],
+      r2Buckets: ["BUCKET"],
+      cf: false,
+      telemetry: { enabled: false },
     }),
   );
   atEnd(() => miniflare.dispose());

@@ -21,8 +21,12 @@ const server = await serveTokens();
 const crm = await upstream((request, response) => response.end(JSON.stringify(request.url)));
 
 const holder = (NAME) => ({
-  ...{ ...HOLDER, vars: { NAME }, network: { allow: [crm] } },
-  ...{ secrets: ["KEY"], kv: ["KV"], buckets: ["FILES"] },
+  ...HOLDER,
+  vars: { NAME },
+  network: { allow: [crm] },
+  secrets: ["KEY"],
+  kv: ["KV"],
+  buckets: ["FILES"],
 });
 const inbox = (NAME) => ({ source: INBOX, vars: { NAME }, subscriptions: [{ topic: "orders" }] });
 
@@ -100,7 +104,9 @@ const OWNER = {
 };
 const POSING = {
   ...Object.fromEntries(Object.entries(OWNER).map(([key, value]) => [`x-loams-${key}`, value])),
-  ...{ "x-loams-tenant": "acme/shop", "dapr-caller-app-id": "api", "dapr-caller-namespace": "shop" },
+  "x-loams-tenant": "acme/shop",
+  "dapr-caller-app-id": "api",
+  "dapr-caller-namespace": "shop",
 };
 
 function spellingsOf(name) {

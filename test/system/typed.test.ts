@@ -107,15 +107,18 @@ describe.each([
     expect(response.headers).toMatchObject({ "x-loams-runner": runner, "x-correlation-id": "order-7" });
     const [[execution], usage] = await Promise.all([tree(response.id), meter.recordOf(response.id)]);
     expect(execution).toMatchObject({
-      ...{ function: "strict", version: usage.version, deployment, runner, cpu_usec: usage.cpu_usec },
-      ...{
-        source: "http",
-        endpoint: "api",
-        status: "succeeded",
-        correlation_id: "order-7",
-        input: '{"text":"hi"}',
-      },
-      ...{ parent_id: null, root_id: response.id },
+      function: "strict",
+      version: usage.version,
+      deployment,
+      runner,
+      cpu_usec: usage.cpu_usec,
+      source: "http",
+      endpoint: "api",
+      status: "succeeded",
+      correlation_id: "order-7",
+      input: '{"text":"hi"}',
+      parent_id: null,
+      root_id: response.id,
     });
   });
 
@@ -129,8 +132,13 @@ describe.each([
       ],
     });
     expect(json.functions).toContainEqual({
-      ...{ name: "zod", version: expect.any(String), contract: "fetch", typed: true },
-      ...{ runner, burst: null, urls: [] },
+      name: "zod",
+      version: expect.any(String),
+      contract: "fetch",
+      typed: true,
+      runner,
+      burst: null,
+      urls: [],
     });
     expect(json.endpoints[0].routes).toContainEqual({ method: "POST", path: "/zod", function: "zod" });
     expect(json.endpoints[0].auth).toEqual(

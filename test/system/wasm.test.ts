@@ -75,7 +75,9 @@ describe.skipIf(LACKS)("components on a server", () => {
     expect(more).toBeGreaterThan(1.5 * burn);
     expect(await samplesOf(server)).toContainEqual(
       expect.objectContaining({
-        ...{ name: "loams_function_fuel_total", function: name, tier: "T1" },
+        name: "loams_function_fuel_total",
+        function: name,
+        tier: "T1",
         value: 13 * (burn + echo) + more,
       }),
     );
@@ -366,11 +368,13 @@ describe.skipIf(LACKS)("compiling", () => {
     const [revision, artifact] = await built({ entry: (await component("py")).entry });
     const { host, runner, compilers } = await counting();
     const compiler = {
-      ...{ host, isolation: "bubblewrap", program: WITH_HOST.LOAMS_WASM_HOST, threads: 1, owner: revision },
-      ...{
-        signal: new AbortController().signal,
-        bounds: { cpuMs: 200, wallMs: 60_000, memoryBytes: 2 ** 30, outputBytes: 2 ** 30 },
-      },
+      host,
+      isolation: "bubblewrap",
+      program: WITH_HOST.LOAMS_WASM_HOST,
+      threads: 1,
+      owner: revision,
+      signal: new AbortController().signal,
+      bounds: { cpuMs: 200, wallMs: 60_000, memoryBytes: 2 ** 30, outputBytes: 2 ** 30 },
     };
     await expect(
       compile(compiler, artifact.files.get("component.wasm"), join(scratch(), "out")),
@@ -408,7 +412,9 @@ describe("without the host", () => {
       (await run(["doctor", "--json"], { env: { LOAMS_WASM_HOST: "/bin/true" } })).stdout,
     );
     expect(findings.find((it) => it.name === "wasm host")).toMatchObject({
-      ...{ ok: false, required: false, remedy: expect.stringContaining("loams wasm setup") },
+      ok: false,
+      required: false,
+      remedy: expect.stringContaining("loams wasm setup"),
       detail: expect.stringContaining("another release"),
     });
     const setup = await run(["wasm", "setup"], { env: { PATH: scratch() } });

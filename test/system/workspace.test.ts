@@ -137,8 +137,11 @@ describe("the console", () => {
       "node_modules/vendored/index.js": "export default 3;",
       "public/index.html": "site",
       "worker/wrangler.toml": stringify({
-        ...{ name: "worker", main: "main.js", compatibility_date: "2025-01-01" },
-        ...{ assets: { directory: "../public" }, triggers: { crons: ["0 0 1 1 *"] } },
+        name: "worker",
+        main: "main.js",
+        compatibility_date: "2025-01-01",
+        assets: { directory: "../public" },
+        triggers: { crons: ["0 0 1 1 *"] },
       }),
       "worker/main.js": "export default { fetch: () => new Response(), scheduled() {} };",
       ".dev.vars": "KEY=private",
@@ -148,8 +151,10 @@ describe("the console", () => {
       filter: (it) => !/support\/(?:\.loams|node_modules)/.test(it),
     });
     const functions = {
-      ...{ app: { entry: "src/app.ts" }, site: { contract: "static", dir: "public" } },
-      ...{ worker: { wrangler: "worker" }, packaged: typed("packaged") },
+      app: { entry: "src/app.ts" },
+      site: { contract: "static", dir: "public" },
+      worker: { wrangler: "worker" },
+      packaged: typed("packaged"),
     };
     write(folder, "loams.toml", `${read(folder, "loams.toml")}\n${stringify({ functions })}`);
     const first = await acme.cli("deploy", folder);

@@ -167,7 +167,9 @@ describe("a builder whose builds never end", () => {
     };
     const builder = new Builder({
       store: { ...store, builds: queue },
-      ...{ sandboxes: { start: startSandbox }, isolation: "none", clock },
+      sandboxes: { start: startSandbox },
+      isolation: "none",
+      clock,
       logger: { warn() {}, error() {} },
     });
     onTestFinished(() => builder.close());

@@ -174,19 +174,15 @@ test("what a function publishes is wrapped as Dapr wraps it", () => {
   const publish = (payload) =>
     eventsOf({ contentType: undefined, body: Buffer.from("hi"), metadata: {}, ...payload }, "shop", 0)[0];
   expect(JSON.parse(toStructured(publish({ headers: ["Traceparent", "00-a"] })))).toEqual({
-    ...{
-      specversion: "1.0",
-      id: expect.stringMatching(/^[\w-]{36}$/),
-      source: "shop",
-      type: "com.dapr.event.sent",
-    },
-    ...{
-      time: "1970-01-01T00:00:00.000Z",
-      traceparent: "00-a",
-      traceid: "00-a",
-      datacontenttype: "text/plain",
-      data: "hi",
-    },
+    specversion: "1.0",
+    id: expect.stringMatching(/^[\w-]{36}$/),
+    source: "shop",
+    type: "com.dapr.event.sent",
+    time: "1970-01-01T00:00:00.000Z",
+    traceparent: "00-a",
+    traceid: "00-a",
+    datacontenttype: "text/plain",
+    data: "hi",
   });
   const metadata = { "cloudevent.ID": "7", "cloudevent.type": "t", ttlInSeconds: "60" };
   expect(publish({ metadata }).attributes).toMatchObject({

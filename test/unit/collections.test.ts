@@ -44,7 +44,10 @@ async function newCollection(policy) {
     deadline: Infinity,
   });
   return {
-    ...{ org, space, siteWith, search },
+    org,
+    space,
+    siteWith,
+    search,
     index: (indexes) => store.indexes.build(org, siteWith(indexes)),
     write: (id, data, revision = 0, tenant = "t") =>
       store.records.write(
@@ -75,7 +78,9 @@ const valueIn = (field) => fc.constantFrom(...VALUES[field]);
 const stored = (field) =>
   fc.oneof({ weight: 6, arbitrary: valueIn(field) }, fc.constantFrom(null, undefined, [1], "1", 1));
 const data = fc.record({
-  ...{ s: stored("s"), n: stored("n"), b: stored("b") },
+  s: stored("s"),
+  n: stored("n"),
+  b: stored("b"),
   o: fc.option(fc.record({ n: stored("o.n") })),
   tags: fc.oneof(fc.array(fc.constantFrom("a", 1, true), { maxLength: 2 }), fc.constant("a")),
 });
@@ -293,12 +298,12 @@ test("a schema's fields are those of one type, through references and nullabilit
   const schema = {
     $defs: { name: { type: ["string", "null"] } },
     properties: {
-      ...{
-        a: { $ref: "#/$defs/name" },
-        b: { enum: [1, 2] },
-        c: { anyOf: [{ type: "integer" }, { type: "null" }] },
-      },
-      ...{ either: { type: ["string", "number"] }, "not.plain": { type: "string" }, self: { $ref: "#" } },
+      a: { $ref: "#/$defs/name" },
+      b: { enum: [1, 2] },
+      c: { anyOf: [{ type: "integer" }, { type: "null" }] },
+      either: { type: ["string", "number"] },
+      "not.plain": { type: "string" },
+      self: { $ref: "#" },
     },
   };
   const found = fieldsOf(schema);

@@ -31,7 +31,10 @@ describe("the shared daprd takes", async () => {
   };
   const add = (kind, type, metadata, { policy = ["*"], types = componentTypes(), name = "it" } = {}) =>
     new ComponentSetup({
-      ...{ store, types, hasShared: true, onStoresChanged() {} },
+      store,
+      types,
+      hasShared: true,
+      onStoresChanged() {},
       roster: { update: async () => {}, admits: () => true, feedsIn: () => [] },
       egress: {
         policyOf: () => policy,

@@ -173,9 +173,15 @@ test("a run that brings its instance down is rejected, and the run beside it is 
     },
   };
   const worker = new Worker({
-    ...{ store, backend: server, gateway, clock, logger, notes: { write() {} } },
+    store,
+    backend: server,
+    gateway,
+    clock,
+    logger,
+    notes: { write() {} },
     versions: { of: async () => [{ revision: { id: "one", function: "app", durable: [] } }] },
-    ...{ redact: (_, text) => text, vouchFor: () => () => {} },
+    redact: (_, text) => text,
+    vouchFor: () => () => {},
   });
   const ids = ["guilty", "innocent"];
   for (const id of ids)
@@ -203,7 +209,8 @@ test("large replays wait for the org's earlier ones, and hold up no other org", 
   const dispatcher = new Dispatcher({
     backend: { ready: async ({ org }, limit) => waiting[org].splice(0, limit) },
     worker: { take: async () => ({ bytes: LIMITS.promiseValueBytes, replay: () => ended }) },
-    ...{ logger, orgOf: () => ({ suspended: false }) },
+    logger,
+    orgOf: () => ({ suspended: false }),
   });
   dispatcher.start();
   dispatcher.wake(placement);

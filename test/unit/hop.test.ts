@@ -16,9 +16,15 @@ describe("placement", () => {
   const part = fc.integer({ min: 0, max: 100 }).map((it) => it / 100);
   const rarely = fc.nat(4).map((it) => it === 0);
   const node = fc.record({
-    ...{ id: fc.uuid(), isWarm: fc.boolean(), isSaturated: fc.boolean(), isDoubted: rarely },
-    ...{ refusedAt: fc.option(fc.nat(), { nil: undefined, freq: 2 }), busy: part, memory: part },
-    ...{ processors: fc.integer({ min: 1, max: 8 }), calls: fc.nat(50) },
+    id: fc.uuid(),
+    isWarm: fc.boolean(),
+    isSaturated: fc.boolean(),
+    isDoubted: rarely,
+    refusedAt: fc.option(fc.nat(), { nil: undefined, freq: 2 }),
+    busy: part,
+    memory: part,
+    processors: fc.integer({ min: 1, max: 8 }),
+    calls: fc.nat(50),
   });
   const nodes = fc.uniqueArray(node, { selector: (it) => it.id, minLength: 1, maxLength: 12 });
   const idle = { isWarm: false, isSaturated: false, isDoubted: false, refusedAt: undefined };

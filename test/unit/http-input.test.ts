@@ -5,13 +5,15 @@ import { Fields, inputOf } from "../../gateway/typed/http-input.ts";
 import { weightOf } from "../../model/json.ts";
 
 const properties = {
-  ...{ n: { type: "integer" }, x: { $ref: "#/$defs/x" }, b: { type: "boolean" }, s: { type: "string" } },
-  ...{
-    ns: { type: "array", items: { type: "number" } },
-    priority: { type: "integer" },
-    "x-lang": { type: "string" },
-  },
-  ...{ "x-api-key": {}, "x-loams-caller": {} },
+  n: { type: "integer" },
+  x: { $ref: "#/$defs/x" },
+  b: { type: "boolean" },
+  s: { type: "string" },
+  ns: { type: "array", items: { type: "number" } },
+  priority: { type: "integer" },
+  "x-lang": { type: "string" },
+  "x-api-key": {},
+  "x-loams-caller": {},
 };
 const fields = new Fields({ properties, $defs: { x: { anyOf: [{ type: "number" }, { type: "null" }] } } });
 

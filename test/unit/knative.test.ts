@@ -153,7 +153,9 @@ test.each([
   ],
 ])("a Service whose status %s", (_how, change, state) => {
   const status = {
-    ...{ observedGeneration: 2, latestCreatedRevisionName: "a-2", latestReadyRevisionName: "a-2" },
+    observedGeneration: 2,
+    latestCreatedRevisionName: "a-2",
+    latestReadyRevisionName: "a-2",
     url: "http://a.b.svc.cluster.local",
     traffic: [{ revisionName: "a-2", percent: 100 }],
     conditions: [{ type: "Ready", status: "True" }],
@@ -215,8 +217,12 @@ test.each([
 
 describe("room for pods that are always on", () => {
   const on = (min_instances, more) => ({
-    ...{ project: "shop", environment: "production", function: "web" },
-    ...{ knative: { min_instances }, limits: { memory_mb: 448 }, ...more },
+    project: "shop",
+    environment: "production",
+    function: "web",
+    knative: { min_instances },
+    limits: { memory_mb: 448 },
+    ...more,
   });
   const quota = { pods: 10, memory_mb: 8192, min_instances_per_org: 12 };
 

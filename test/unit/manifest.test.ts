@@ -86,7 +86,11 @@ describe("the server's settings", () => {
     const folder = scratch({ "s.toml": 'data = "d"\nport = 1\nadmin_port = 1\nservices_port = 1' });
     const env = { LOAMS_PORT: "2", LOAMS_ADMIN_PORT: "2", LOAMS_CGROUPS: "FALSE", LOAMS_HOST: "" };
     expect(loadConfig({ flags: { port: "0" }, env, file: join(folder, "s.toml") })).toMatchObject({
-      ...{ port: 0, admin_port: 2, services_port: 1, cgroups: false, host: "127.0.0.1" },
+      port: 0,
+      admin_port: 2,
+      services_port: 1,
+      cgroups: false,
+      host: "127.0.0.1",
       data: join(folder, "d"),
     });
   });

@@ -40,7 +40,14 @@ const step = fc.record({
     ...Request.options.map((it) => it.shape.kind.value),
     ...["promise.create", "task.create", "task.create", "task.acquire", "task.suspend", "task.suspend"],
   ),
-  ...{ id, other: id, others: fc.array(id, { maxLength: 2 }), pid, ttl, payload, target, tags },
+  id,
+  other: id,
+  others: fc.array(id, { maxLength: 2 }),
+  pid,
+  ttl,
+  payload,
+  target,
+  tags,
   isCreate: fc.boolean(),
   lag: fc.constantFrom(0, 0, 0, 0, 1),
   lifeMs: fc.constantFrom(0, 15, 50_000, 1e9, 1e9, 1e9),
@@ -81,7 +88,8 @@ const byText = (a, b) => JSON.stringify(a).localeCompare(JSON.stringify(b));
 /** A reason's words are each server's own, and the protocol orders neither preloads nor resumes. */
 function comparable({ status, promise, task, preload, action }) {
   return {
-    ...{ status, promise },
+    status,
+    promise,
     task: task && { ...task, resumes: task.resumes.toSorted() },
     preload: preload?.toSorted((a, b) => byText(a.id, b.id)),
     action: action && comparable(action),

@@ -29,7 +29,8 @@ const anySteps = fc.array(fc.oneof(fc.array(anySite, { maxLength: 3 }), one(PROJ
 
 function made(placement, functions, endpoints = {}) {
   const snapshots = functions.map(({ worker, ...fn }) => ({
-    ...{ ...fn, contract: "fetch" },
+    ...fn,
+    contract: "fetch",
     environments: { [placement.environment]: { runner: "supervisor", worker } },
   }));
   return siteOf(placement, { functions: snapshots, endpoints }, HOSTS);

@@ -43,13 +43,25 @@ const namesIn = (series) => series.functions.map((it) => it.function);
 
 test("a single call shows its own time, in the last step", () => {
   const figures = {
-    ...{ calls: 1, errors: 0, wall_ms: 137, cpu_ms: 2.5, metered_wall_ms: 137 },
-    ...{ p50_ms: 137, p95_ms: 137, p99_ms: 137, max_ms: 137 },
-    ...{ runners: { supervisor: 1 }, burst: {}, refused: {} },
+    calls: 1,
+    errors: 0,
+    wall_ms: 137,
+    cpu_ms: 2.5,
+    metered_wall_ms: 137,
+    p50_ms: 137,
+    p95_ms: 137,
+    p99_ms: 137,
+    max_ms: 137,
+    runners: { supervisor: 1 },
+    burst: {},
+    refused: {},
   };
   const series = { total: figures, points: [{ step: 59, ...figures }] };
   expect(read(after([{ ms: 137, usage: { cpuUsec: 2500 } }]))).toEqual({
-    ...{ from: NOW - 2000 - 59 * 5000, step_ms: 5000, steps: 60, missing: 0 },
+    from: NOW - 2000 - 59 * 5000,
+    step_ms: 5000,
+    steps: 60,
+    missing: 0,
     all: series,
     functions: [{ function: "a", ...series }],
   });
@@ -64,7 +76,11 @@ test("errors, runners, bursts and refusals are counted, and unmetered time is ke
   recent.addObstacle(fnOf("b"), "org_budget", NOW);
   expect(namesIn(read(recent))).toEqual(["a"]);
   expect(read(recent).all.total).toMatchObject({
-    ...{ calls: 3, errors: 2, wall_ms: 30, metered_wall_ms: 10, p50_ms: 10 },
+    calls: 3,
+    errors: 2,
+    wall_ms: 30,
+    metered_wall_ms: 10,
+    p50_ms: 10,
     runners: { supervisor: 1, constructor: 1, lambda: 1 },
     burst: { cpu: 1 },
     refused: { org_budget: 1 },

@@ -229,7 +229,9 @@ describe("a build of a workspace", async () => {
   const project = loadProject(
     scratch({
       ...toml(),
-      ...{ "a.ts": "export default () => 1;", "note.json": '{ "type": "object" }', ".private.json": "2" },
+      "a.ts": "export default () => 1;",
+      "note.json": '{ "type": "object" }',
+      ".private.json": "2",
       "b.ts": 'import n from "./.private.json"; export default () => n;',
       "app.ts": "export default { fetch: () => new Response() };",
     }),

@@ -80,7 +80,11 @@ export function podsOf(objects, { secretOf, account = {} }) {
         else await new Promise((done, fail) => connect(port, address, done).on("error", fail).end());
       };
       containers.push({
-        ...{ address, root, env, probe, spec: container },
+        address,
+        root,
+        env,
+        probe,
+        spec: container,
         preStop: () => run(...invocation(container.lifecycle.preStop.exec.command)),
         /** Resolves once all its probes pass. */
         async start(more) {

@@ -30,10 +30,13 @@ export const EVERYTHING = {
     servicesHost: "services.example",
     grpcWebOrigins: ["https://a.example"],
   },
-  ...{ resonate: { enabled: true }, daprd: { enabled: true } },
+  resonate: { enabled: true },
+  daprd: { enabled: true },
   gvisor: { enabled: true, nodeSelector: { gvisor: "true" } },
   knative: {
-    ...{ enabled: true, pushSecret: "push", pullSecret: "pull" },
+    enabled: true,
+    pushSecret: "push",
+    pullSecret: "pull",
     settings: {
       ingress: "http://kourier-internal.kourier-system.svc",
       cluster_cidrs: ["10.244.0.0/16"],

@@ -34,8 +34,12 @@ export async function minioAs({ env }) {
   const server = start(["server", "--quiet", "--address", env.RUSTFS_ADDRESS, env.RUSTFS_VOLUMES], {
     command: ["minio"],
     env: {
-      ...{ MINIO_ROOT_USER: env.RUSTFS_ACCESS_KEY, MINIO_ROOT_PASSWORD: env.RUSTFS_SECRET_KEY },
-      ...{ MINIO_UPDATE: "off", MINIO_BROWSER: "off", MINIO_CALLHOME_ENABLE: "off", MINIO_CI_CD: "on" },
+      MINIO_ROOT_USER: env.RUSTFS_ACCESS_KEY,
+      MINIO_ROOT_PASSWORD: env.RUSTFS_SECRET_KEY,
+      MINIO_UPDATE: "off",
+      MINIO_BROWSER: "off",
+      MINIO_CALLHOME_ENABLE: "off",
+      MINIO_CI_CD: "on",
     },
   });
   atEnd(() => server.stop("SIGKILL"));

@@ -56,7 +56,13 @@ export async function startCluster() {
     pull_secret: registry.authFile,
   };
   const cluster = {
-    ...{ kube, registry, nodeBase, controller, ingress, addService, configure },
+    kube,
+    registry,
+    nodeBase,
+    controller,
+    ingress,
+    addService,
+    configure,
     isFenced: false,
     /** What `serve` is given, with `more` in its `[knative]` table. */
     serving: (more) => ({
@@ -73,7 +79,11 @@ export async function startCluster() {
       const logs = [];
       const images = new Images({ ...imageOptionsOf(settings), env: registry.env });
       const runner = new KnativeRunner({
-        ...{ settings, images, sharing: UNSHARED, egressOf: () => ["*"], isSuspended: () => false },
+        settings,
+        images,
+        sharing: UNSHARED,
+        egressOf: () => ["*"],
+        isSuspended: () => false,
         kubeconfig: loadKubeconfig(settings.kubeconfig),
         ingressCa: settings.ingress_ca && readFileSync(settings.ingress_ca),
         log: (_source, entry) => logs.push(entry.message),
@@ -87,7 +97,9 @@ export async function startCluster() {
         const [namespace, name] = [namespaceOf(settings.installation, revision), serviceNameOf(revision)];
         const policies = `/apis/networking.k8s.io/v1/namespaces/${namespace}/networkpolicies`;
         return {
-          ...{ name, policies, policy: `${policies}/${name}` },
+          name,
+          policies,
+          policy: `${policies}/${name}`,
           namespace: `/api/v1/namespaces/${namespace}`,
           service: `/apis/serving.knative.dev/v1/namespaces/${namespace}/services/${name}`,
           pods: `/api/v1/namespaces/${namespace}/pods?labelSelector=loams.dev/revision=${name}`,

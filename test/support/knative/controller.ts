@@ -57,7 +57,9 @@ export async function startController(kube, node) {
       },
     };
     revision.object = {
-      ...{ apiVersion: "serving.knative.dev/v1", kind: "Revision", spec: template.spec },
+      apiVersion: "serving.knative.dev/v1",
+      kind: "Revision",
+      spec: template.spec,
       metadata: { ...template.metadata, namespace, name: revision.name },
     };
     return revision;
@@ -73,7 +75,9 @@ export async function startController(kube, node) {
       const url = `http://${hostOf(service.metadata)}`;
       const routed = state.routed?.name;
       const fields = {
-        ...{ url, address: { url }, observedGeneration: generation },
+        url,
+        address: { url },
+        observedGeneration: generation,
         latestCreatedRevisionName: revision.name,
         latestReadyRevisionName: routed,
         traffic: routed && [{ revisionName: routed, latestRevision: true, percent: 100 }],

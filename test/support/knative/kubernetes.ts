@@ -50,7 +50,9 @@ export async function startKubernetes() {
   const kubeconfigOf = (token, server = url) => {
     const name = `${randomUUID()}.yaml`;
     const config = {
-      ...{ apiVersion: "v1", kind: "Config", "current-context": "test" },
+      apiVersion: "v1",
+      kind: "Config",
+      "current-context": "test",
       clusters: [{ name: "test", cluster: { server, "certificate-authority": "certificate.pem" } }],
       users: [{ name: "test", user: { token } }],
       contexts: [{ name: "test", context: { cluster: "test", user: "test" } }],
@@ -89,7 +91,8 @@ export async function startKubernetes() {
   atEnd(() => dispatcher.destroy());
   const open = (method, path, { body, type = "application/json", token = adminToken } = {}) =>
     request(url + path, {
-      ...{ method, dispatcher },
+      method,
+      dispatcher,
       headers: { authorization: `Bearer ${token}`, "content-type": type },
       body: typeof body === "object" ? JSON.stringify(body) : body,
     });
@@ -102,7 +105,8 @@ export async function startKubernetes() {
   };
   const apply = (object, { query = "", ...options } = {}) =>
     send("PATCH", `${pathOf(object)}?fieldManager=test&force=true${query}`, {
-      ...{ body: object, type: "application/apply-patch+yaml" },
+      body: object,
+      type: "application/apply-patch+yaml",
       ...options,
     });
   const applyFile = async (path) => {
@@ -130,7 +134,13 @@ export async function startKubernetes() {
   const { token } = (await send("POST", tokenPath, { body: { spec: {} } })).status;
 
   return {
-    ...{ url, keys, ca, open, send, apply, kubeconfigOf },
+    url,
+    keys,
+    ca,
+    open,
+    send,
+    apply,
+    kubeconfigOf,
     /** Of the service account that has the documented role, and nothing more. */
     token,
     get: (path) => send("GET", path),

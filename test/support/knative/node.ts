@@ -153,7 +153,11 @@ class Pod {
     }
     const [, amount, unit] = /^(\d+)([MG])i$/.exec(resources.limits.memory);
     return runImage(image, {
-      ...{ ...place, args, mounts, env: known, sharesBase: true },
+      ...place,
+      args,
+      mounts,
+      env: known,
+      sharesBase: true,
       authFile: join(scratch({ "config.json": logins }), "config.json"),
       memoryMb: amount * (unit === "G" ? 1024 : 1),
       user: { uid: securityContext.runAsUser, gid: securityContext.runAsGroup },

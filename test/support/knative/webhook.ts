@@ -96,7 +96,10 @@ export async function startWebhook(kube) {
     metadata: { name },
     webhooks: [
       {
-        ...{ name, admissionReviewVersions: ["v1"], sideEffects: "None", timeoutSeconds: 30 },
+        name,
+        admissionReviewVersions: ["v1"],
+        sideEffects: "None",
+        timeoutSeconds: 30,
         clientConfig: { url: `https://${host}`, caBundle: kube.ca.toString("base64") },
         rules: [{ ...rule, operations: ["CREATE", "UPDATE"] }],
       },
