@@ -18,7 +18,7 @@ export const CONDITIONS = {
 
   async "full data disk"({ world, member, excuse }, particulars) {
     const isAlone = world.members.length === 1;
-    // A node can't fetch an artifact then.
+    // In a cluster only caches and code are there, so it is starts that fail.
     excuse(isAlone ? "writes" : "all");
     member.disks.data.fill(particulars);
     if (isAlone) await writeUntilRefused(world);

@@ -1,5 +1,5 @@
 /** One deck of rounds; or, when long.ts provides a run, as many as its minutes allow. */
-import { afterAll, beforeAll, describe, expect, inject, test } from "vitest";
+import { afterAll, afterEach, beforeAll, describe, expect, inject, test } from "vitest";
 import { lacks } from "../support/machine.ts";
 import { censusOf } from "./census.ts";
 import { PROMISES } from "./checks/all.ts";
@@ -31,7 +31,8 @@ describe.skipIf(lacksDisks() || lacks("bubblewrap"))(`under the faults of seed $
   const rounds = [];
   let world;
   let census;
-  let isBroken = true;
+  let isFinished = false;
+  let hasFailed = false;
 
   async function playAll() {
     world = await startWorld(parts);
@@ -46,13 +47,17 @@ describe.skipIf(lacksDisks() || lacks("bubblewrap"))(`under the faults of seed $
     census = world.members.flatMap(censusOf);
     await inTime(finish(world), "The finish");
     if (provided) console.log(summaryOf(world.history, rounds));
-    isBroken = Object.values(PROMISES).some((check) => check(world.history).length > 0);
+    isFinished = true;
   }
 
   beforeAll(playAll, (minutes + 10) * 60_000);
 
+  afterEach(({ task }) => {
+    hasFailed ||= task.result.state === "fail";
+  });
+
   afterAll(() => {
-    if (!isBroken) return;
+    if (isFinished && !hasFailed) return;
     console.error([...rounds.slice(-ROUNDS_PER_DECK).map(describeRound), replayOf(run)].join("\n"));
     if (world) console.error(`Its history and logs are in ${keepEvidence(world, rounds)}`);
   });
@@ -74,12 +79,12 @@ describe.skipIf(lacksDisks() || lacks("bubblewrap"))(`under the faults of seed $
         ...["lambda on lambda", "burst on lambda", "burst on supervisor"],
       ]),
     );
-    expect(setOf(census, (it) => it.split(" ")[0])).toEqual([
-      "process",
+    expect(setOf(census, (it) => it.split(" ")[0]).sort()).toEqual([
       "cgroup",
+      "code",
+      "process",
       "socket",
       "temporary",
-      "code",
     ]);
   });
 });
