@@ -58,15 +58,17 @@ function largeFor({ operations, isPlain }) {
 }
 
 function repeatOnEach({ targets, load }, wishesFor) {
+  const { promise: over, resolve } = Promise.withResolvers();
   let isOver = false;
   const lanes = targets.map(async (target) => {
     do {
       for (const wishes of wishesFor(target)) await load.send(target, wishes).ended;
-      await sleep(500);
+      await Promise.race([sleep(10 * load.pauseMs), over]);
     } while (!isOver);
   });
   return () => {
     isOver = true;
+    resolve();
     return Promise.all(lanes);
   };
 }

@@ -11,9 +11,12 @@ import { finish, play } from "./run.ts";
 import { WRITES } from "./targets.ts";
 import { startWorld } from "./world.ts";
 
-/** The short run's seed deals few faults twice, and has its deploy, release and rollback each change what is served. */
+/**
+ * The short run's seed deals no fault twice, and none hides another: its deploy, release and rollback each change what is
+ * served, the server is killed with records in its spool, and a killed instance can be replaced.
+ */
 const provided = inject("faultRun");
-const run = provided ?? { seed: 16_942, minutes: 0, parts: {} };
+const run = provided ?? { seed: 69_775, minutes: 0, parts: {} };
 const { seed, minutes, parts } = run;
 
 /** Between the calls to one function. */

@@ -10,6 +10,8 @@ import { randomOf } from "./random.ts";
 const BODY_BYTES = [20, 20, 3000, 100_000];
 
 export class Load {
+  /** The mean, between the steady calls to one function. */
+  pauseMs;
   #world;
   #agent = new Agent({ keepAlive: true, timeout: 2000 });
   #inFlight = new Set();
@@ -62,6 +64,7 @@ export class Load {
   }
 
   begin(seed, pauseMs) {
+    this.pauseMs = pauseMs;
     this.#isSteady = true;
     this.#lanes = this.#world.targets.map(async (target, lane) => {
       const random = randomOf(seed, "lane", lane);

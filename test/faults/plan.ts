@@ -23,7 +23,10 @@ const CONDITIONS = {
 const endOfServer = (random) => ({ deployMsBefore: random.chance(0.4) ? random.below(900) : undefined });
 
 const STRIKES = {
-  "kill instances": (random, isFirst) => ({ share: isFirst ? 1 : random.pick([0.2, 0.5, 1]) }),
+  "kill instances": (random, isFirst) => ({
+    share: isFirst ? 1 : random.pick([0.2, 0.5, 1]),
+    isWhole: isFirst || random.chance(0.3),
+  }),
   "kill server": (random) => ({ ...endOfServer(random), withWatcher: random.chance(0.5) }),
   "stop server": endOfServer,
   deploy: plain,
@@ -49,8 +52,8 @@ export function roundOf(seed, number) {
     number,
     conditions: [...kinds].map((kind) => drawn(CONDITIONS, kind)),
     strike,
-    /** Varied so that kills fall in every part of the meter's second. */
-    pauseMs: random.below(1000),
+    /** A kill falls in any part of the meter's second, and after at least one batch under these conditions. */
+    pauseMs: random.below(1000) + (strike.kind === "kill server" ? 1500 : 0),
     /** The strike waits until the disks have room again. */
     isLate: (endsServer(strike) && leavesRecordsNowhere(kinds)) || (deck > 0 && random.chance(0.15)),
     /** Which of a cluster's members it befalls, modulo their count. */

@@ -9,11 +9,12 @@ const ROUND_TRIPS = 25;
 const kill = (pid) => unlessGone(() => process.kill(pid, "SIGKILL"));
 
 export const STRIKES = {
-  /** Any one process of an instance: its sandbox, its engine or its bridge. */
-  async "kill instances"({ world, member, random, excuse }, { share }) {
+  /** All of an instance, or any one of its processes: its sandbox, its engine or its bridge. */
+  async "kill instances"({ world, member, random, excuse }, { share, isWhole }) {
     excuse("all");
     const instances = random.shuffled(instancesOf(member));
-    for (const pids of instances.slice(0, Math.ceil(share * instances.length))) kill(random.pick(pids));
+    for (const pids of instances.slice(0, Math.ceil(share * instances.length)))
+      (isWhole ? pids : [random.pick(pids)]).forEach(kill);
     if (random.chance(share)) await world.knative?.controller.scaleDown();
   },
 
