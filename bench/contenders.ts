@@ -13,7 +13,7 @@ import { buildProject } from "../builder/build.ts";
 import { loadProject } from "../builder/project.ts";
 import { FunctionActivity, NodeStatus } from "../model/api.ts";
 import { BUNDLE, unpackArtifact } from "../model/artifact.ts";
-import { workerdPath } from "../runners/supervisor/supervisor.ts";
+import { workerdPath } from "../runners/supervisor/workerd/engine.ts";
 
 export const BIN = fileURLToPath(new URL("../bin/loams.js", import.meta.url));
 export const APP = fileURLToPath(new URL("app.ts", import.meta.url));

@@ -44,23 +44,19 @@ export const INSTANCE_PATHS = {
   disk: "disk",
 } as const;
 
-export interface MemberPaths extends Record<"code" | "door" | "services" | "listener", string> {
-  /** Stands to the member's code and doors as the working folder does to those of an instance's first. */
+export interface MemberPaths extends Record<"door" | "services" | "listener", string> {
+  /** Stands to the member's doors as the working folder does to those of an instance's first. */
   home: string;
-  /** Followed by a secret's name, which never starts with a digit. */
-  secretPrefix: string;
 }
 
 /** What is each member's own in an instance that has several. `place` counts from 0. */
 export function pathsAt(place: number): MemberPaths {
-  if (place === 0) return { ...INSTANCE_PATHS, home: ".", secretPrefix: SECRET_ENV_PREFIX };
+  if (place === 0) return { ...INSTANCE_PATHS, home: "." };
   return {
     home: String(place),
-    code: `${place}/${INSTANCE_PATHS.code}`,
     door: `${place}/${INSTANCE_PATHS.door}`,
     services: `${place}/${INSTANCE_PATHS.services}`,
     listener: `${INSTANCE_PATHS.listener}.${place}`,
-    secretPrefix: `${SECRET_ENV_PREFIX}${place}_`,
   };
 }
 
@@ -121,7 +117,7 @@ export interface CallReport {
   failure?: { message: string; limit?: "cpu" | "memory" };
 }
 
-/** A secret reaches an instance's first program as a variable of this and its name, which no loader or shell heeds. */
+/** Except in workerd, a secret reaches an instance's first program as a variable of this and its name, which no loader or shell heeds. */
 export const SECRET_ENV_PREFIX = "LOAMS_SECRET_";
 
 /** Names the descriptor on which a Node app's starter finds the instance's listener. */

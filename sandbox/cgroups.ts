@@ -11,6 +11,8 @@ export interface Scope {
   memory: { path: string; version: 1 | 2 } | undefined;
   /** The files that a process writes `0` to, in order to join. */
   entrances: string[];
+  /** Can be asked once. It does nothing where there is no such controller. */
+  limitMemory(bytes: number): Promise<void>;
   /** Kills whatever has left the sandbox's process group. */
   kill(): Promise<void>;
   remove(): Promise<void>;
@@ -73,7 +75,7 @@ export class Cgroups {
   }
 
   /** `tasks` bounds processes and threads together. */
-  async create(org: string, id: string, memoryBytes: number, tasks?: number): Promise<Scope> {
+  async create(org: string, id: string, memoryBytes?: number, tasks?: number): Promise<Scope> {
     const below = (root: string): string => join(root, SLICE, `tenant-${org}.slice`, `fn-${id}.scope`);
     const cpu = this.#unified && below(this.#unified);
     const memory = this.#memory && { path: below(this.#memory.root), version: this.#memory.version };
@@ -84,12 +86,14 @@ export class Cgroups {
       memory,
       // Under v1, moving one thread spares the kernel a global lock, and the joiner has only one.
       entrances: folders.map((path) => join(path, path === cpu ? "cgroup.procs" : "tasks")),
+      limitMemory: async (bytes) => memory && limitMemory(memory.path, memory.version, bytes),
       kill: async () => (cpu ? writeFile(join(cpu, "cgroup.kill"), "1").catch(() => {}) : undefined),
       // What is still busy now is left to the reaper.
       remove: async () => void (await Promise.allSettled(folders.map((path) => rmdir(path)))),
     };
     await Promise.all(folders.map(makeScope));
-    if (memory) await limitMemory(memory.path, memory.version, memoryBytes);
+    if (memory?.version === 2) await enableFor(memory.path, "memory");
+    if (memoryBytes !== undefined) await scope.limitMemory(memoryBytes);
     if (pids && this.#pids?.version === 2) await enableFor(pids, "pids");
     if (pids) await writeFile(join(pids, "pids.max"), String(tasks));
     return scope;
@@ -102,7 +106,6 @@ function makeScope(path: string): Promise<unknown> {
 }
 
 async function limitMemory(scope: string, version: 1 | 2, bytes: number): Promise<void> {
-  if (version === 2) await enableFor(scope, "memory");
   await writeFile(join(scope, version === 2 ? "memory.max" : "memory.limit_in_bytes"), String(bytes));
   // These files are missing where swap is not accounted.
   const [swapFile, swapLimit] =

@@ -106,7 +106,6 @@ function threadsOf(pid: number): string[] {
   }
 }
 
-/** Empty for what has gone meanwhile. */
 /** One of the kernel's files, which is empty if it is not there. */
 export function read(path: string): string {
   try {

@@ -1,7 +1,8 @@
 import type { ChildProcess } from "node:child_process";
 import { lstat, rename, rm, rmdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import type { Readable } from "node:stream";
+import type { Readable, Writable } from "node:stream";
+import { pipeline } from "node:stream/promises";
 import { INSTANCE_PATHS } from "../model/instance-protocol.ts";
 import type { Scope } from "./cgroups.ts";
 import { type Gauge, gaugeOf } from "./gauge.ts";
@@ -34,6 +35,8 @@ export class Sandbox {
   readonly gauge: Gauge;
   /** Resolves once the program is gone and all its output has been read. */
   readonly exited: Promise<Exit>;
+  readonly workingFolder: string;
+  readonly #stdin: Writable | null;
   readonly #pid: number;
   readonly #folder: string;
   readonly #scope: Scope;
@@ -43,6 +46,8 @@ export class Sandbox {
     this.stdout = stdout;
     this.stderr = stderr;
     this.gauge = gaugeOf(pid, scope);
+    this.workingFolder = join(folder, WORKING_FOLDER);
+    this.#stdin = child.stdin;
     this.#pid = pid;
     this.#folder = folder;
     this.#scope = scope;
@@ -58,12 +63,25 @@ export class Sandbox {
     return this.#scope.memory !== undefined;
   }
 
+  get hasExited(): boolean {
+    return this.#isReaped;
+  }
+
+  /** For one that was started without a limit. */
+  limitMemory(bytes: number): Promise<void> {
+    return this.#scope.limitMemory(bytes);
+  }
+
+  /** Writes all of its stdin. A program that stops reading says why by its exit. */
+  feed(input: AsyncIterable<Uint8Array>): void {
+    if (this.#stdin) pipeline(input, this.#stdin).catch(() => {});
+  }
+
   /** Moves sockets that the program listens on out of its reach, so that one can't later be swapped for a link to another. */
   claimListeners(...paths: string[]): Promise<string[]> {
-    const working = join(this.#folder, WORKING_FOLDER);
     const claim = async (path: string): Promise<string> => {
       const claimed = join(this.#folder, basename(path));
-      await rename(join(working, path), claimed);
+      await rename(join(this.workingFolder, path), claimed);
       if (!(await lstat(claimed)).isSocket()) throw new Error("its listener is not a socket");
       return claimed;
     };
@@ -72,7 +90,7 @@ export class Sandbox {
 
   /** Once all its listeners are claimed, takes away the program's only writable folder on the host. */
   seal(): Promise<void> {
-    return rmdir(join(this.#folder, WORKING_FOLDER, dirname(INSTANCE_PATHS.listener)));
+    return rmdir(join(this.workingFolder, dirname(INSTANCE_PATHS.listener)));
   }
 
   kill(): void {

@@ -61,13 +61,16 @@ export interface SandboxSpec {
   moreCode?: Record<string, string>;
   /** Appears as `disk` in the working folder, and may be written. */
   disk?: string | undefined;
-  memoryBytes: number;
+  /** Only a program that `isFed` may go without, until it is. */
+  memoryBytes?: number;
+  /** Its stdin stays open for `Sandbox.feed`. */
+  isFed?: boolean;
   /** For an app: its files, which appear read-only as `/app`, and what it sees of the host besides the system. */
   app?: { folder: string; hostPaths: readonly string[] } | undefined;
   /** For a build: the programs that it starts, whose libraries are all that it sees of the system. */
   build?: { programs: readonly string[] };
   /** Fills the working folder before the program starts. */
-  prepare(workingFolder: string): Promise<void>;
+  prepare?(workingFolder: string): Promise<void>;
 }
 
 interface SandboxesOptions {
@@ -146,7 +149,7 @@ export class Sandboxes {
     };
     await mkdir(join(working, listenerFolder), { recursive: true });
     const disk = Object.entries(spec.disk ? { [INSTANCE_PATHS.disk]: spec.disk } : {});
-    await Promise.all([...[...code, ...disk].map(makeWayFor), spec.prepare(working)]);
+    await Promise.all([...[...code, ...disk].map(makeWayFor), spec.prepare?.(working)]);
     const commandOf = (program: string): string[] =>
       spec.unwrittenEnv ? behindShell([program, ...spec.args]) : [program, ...spec.args];
     if (spec.isolation === "none") return commandOf(spec.program);
@@ -162,7 +165,7 @@ export class Sandboxes {
       command: commandOf(program),
       env: spec.env,
       app: app && { network: NETWORK },
-      build: build && { tmpBytes: spec.memoryBytes },
+      build: build && { tmpBytes: spec.memoryBytes ?? 0 },
       mounts: [
         ...system,
         ...libraries.filter(({ to }) => !system.some((it) => to.startsWith(`${it.to}/`))),
@@ -198,7 +201,7 @@ async function launch(command: string[], spec: SandboxSpec, folder: string, scop
     cwd: join(folder, WORKING_FOLDER),
     env: spec.isolation === "none" ? spec.env : { PATH: `${process.env.PATH}:/usr/sbin:/sbin` },
     stdio: [
-      spec.unwrittenEnv ? "pipe" : "ignore",
+      spec.unwrittenEnv || spec.isFed ? "pipe" : "ignore",
       "pipe",
       "pipe",
       spec.isolation === "bubblewrap" ? "pipe" : "ignore",

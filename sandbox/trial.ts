@@ -26,7 +26,6 @@ export async function obstacleTo(
       app: as === "app" ? { folder: dirname(program), hostPaths: [] } : undefined,
       codeFolder: dirname(program),
       memoryBytes: 256 * MIB,
-      prepare: async () => {},
     });
     const timer = setTimeout(() => sandbox.kill(), LIMITS.startWallMs);
     const [{ how }, complaint] = await Promise.all([

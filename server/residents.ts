@@ -8,7 +8,8 @@ import type { Logger } from "../model/log.ts";
 import { processRunner } from "../runners/process/process.ts";
 import type { ResidentHost } from "../runners/resident/engine.ts";
 import type { Runner } from "../runners/runner.ts";
-import { supervisor, workerdPath } from "../runners/supervisor/supervisor.ts";
+import { supervisor } from "../runners/supervisor/supervisor.ts";
+import { workerdPath } from "../runners/supervisor/workerd/engine.ts";
 import { memoryLimit } from "../sandbox/machine.ts";
 import { type Isolation, Sandboxes } from "../sandbox/sandboxes.ts";
 import { HOW_TO_GET, obstacleTo } from "../sandbox/trial.ts";
@@ -49,6 +50,7 @@ export function startResidents(
       hostPath: config.wasm_host && resolve(config.wasm_host),
       compiledRoot: join(config.data, "compiled"),
     },
+    spareSandboxes: config.spare_sandboxes,
     idleMs: config.idle_seconds * 1000,
     durableIdleMs: config.durable_resident_seconds * 1000,
   };

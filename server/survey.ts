@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { MIB } from "../model/limits.ts";
-import { workerdPath } from "../runners/supervisor/supervisor.ts";
+import { workerdPath } from "../runners/supervisor/workerd/engine.ts";
 import { lackOfHost, SET_UP } from "../runners/supervisor/wasm/program.ts";
 import { descriptorLimit, memoryLimit } from "../sandbox/machine.ts";
 import type { Sandboxes } from "../sandbox/sandboxes.ts";

@@ -1,7 +1,8 @@
 /** Starts a sandbox for one revision or several and waits until it answers, or finds out why it does not. */
 import { randomBytes } from "node:crypto";
 import { rm } from "node:fs/promises";
-import { NOTICE_KEY_LENGTH } from "../../model/instance-protocol.ts";
+import { join } from "node:path";
+import { INSTANCE_PATHS, NOTICE_KEY_LENGTH } from "../../model/instance-protocol.ts";
 import { MIB } from "../../model/limits.ts";
 import type { Exit, Sandbox } from "../../sandbox/sandbox.ts";
 import { RunnerError } from "../runner.ts";
@@ -63,7 +64,7 @@ export async function boot(spec: BootSpec): Promise<Booted> {
   const [first] = members;
   const limitsMb = members.map((it) => it.revision.limits.memory_mb);
   const memoryMb = memoryMbOf(limitsMb, host.memoryBytes) + (engine.ownMemoryMb ?? 0);
-  const { sandbox, configPath } = await launch({ host, engine, members, memoryMb });
+  const sandbox = await launch({ host, engine, members, memoryMb });
 
   // Each member has the whole of the limits for loading.
   const loading = new Set<Member>(members);
@@ -95,7 +96,7 @@ export async function boot(spec: BootSpec): Promise<Booted> {
     const lines = new Map(await Promise.all(members.map(lineTo)));
     await sandbox.seal();
     const probe = async (): Promise<void> => lines.get(first)?.probe();
-    await Promise.all([probe(), rm(configPath)]);
+    await Promise.all([probe(), rm(join(sandbox.workingFolder, INSTANCE_PATHS.config), { force: true })]);
     return { lines, probe };
   });
   // An instance whose listener fails is usually on its way out, and is left to say why.
@@ -118,7 +119,6 @@ function placed([first, ...others]: Several<Member>): Several<Member & Placed> {
   const at = (member: Member, place: number): Member & Placed => ({
     ...member,
     place,
-    secretNames: Object.keys(member.secrets ?? {}),
     noticeKey: others.length > 0 ? randomBytes(NOTICE_KEY_LENGTH / 2).toString("hex") : undefined,
   });
   return [at(first, 0), ...others.map((member, i) => at(member, i + 1))];

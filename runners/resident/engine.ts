@@ -7,6 +7,7 @@ import type { FinishedSandbox } from "../../model/usage.ts";
 import type { ObjectDisk, ObjectDisks } from "../../model/workers/object-disk.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { Isolation, Sandboxes, SandboxSpec } from "../../sandbox/sandboxes.ts";
+import type { Spares } from "../../sandbox/spares.ts";
 import type { Protocol } from "../runner.ts";
 import type { Line } from "./line.ts";
 
@@ -26,7 +27,7 @@ export interface Placed {
   code: Code;
   /** Among the members of its instance, from 0. */
   place: number;
-  secretNames: string[];
+  secrets: Record<string, string> | undefined;
   disk?: Pick<ObjectDisk, "key"> | undefined;
   /** Only where there are several. */
   noticeKey: string | undefined;
@@ -35,12 +36,18 @@ export interface Placed {
 export type Several<T> = readonly [T, ...T[]];
 
 /** `config` becomes a file in the working folder, until the program has read it. */
-type Launch = Pick<SandboxSpec, "program" | "args" | "app"> & {
+export type WrittenLaunch = Pick<SandboxSpec, "program" | "args" | "app"> & {
   env?: Record<string, string>;
   config: string;
   /** If others can reach the instance's way to the services: what it must then show to be served. */
   doorToken?: string | undefined;
 };
+
+/** For a program that is the same for all functions until it has read `input`, and so can be started ahead. */
+export interface FedLaunch {
+  spares: Spares;
+  input: AsyncIterable<Uint8Array>;
+}
 
 /** How a resident runner runs one contract. */
 export interface Engine {
@@ -50,7 +57,7 @@ export interface Engine {
   startLimits: { cpuMs: number; wallMs: number; goal: string };
   /** Whether the code of a revision that no route leads to is small enough to stay unpacked. */
   keepsRetiredCode: boolean;
-  /** Whether one instance can have several members. Otherwise it is launched with one. */
+  /** Whether one instance can have several members. Like the next, it takes a `FedLaunch`. */
   packs?: boolean;
   hasDurableObjects?: boolean;
   /** Set if it measures each call itself, by an exact clock or not, and holds each to its limits. */
@@ -60,7 +67,7 @@ export interface Engine {
   /** Why it can't run the artifact, as the rest of a sentence about the runner. */
   refusalOf?(index: ArtifactIndex): Promise<string | undefined>;
   unpack(revision: Revision, artifact: Artifact): Promise<Code>;
-  launch(members: Several<Placed>): Launch | Promise<Launch>;
+  launch(members: Several<Placed>): FedLaunch | WrittenLaunch | Promise<WrittenLaunch>;
   /** For a sandbox that has said that it listens. */
   lineTo(sandbox: Sandbox, member: Placed): Promise<Line>;
   /** For a program that has no bundle to find a failure in: what its author should see of its last output. */
@@ -69,7 +76,9 @@ export interface Engine {
   learnFrom?(complaint: string, code: Code): string | undefined;
   /** A line on stderr without what concerns only the engine's insides. Empty if that is all of it. */
   forAuthor(line: string): string;
-  /** Ends the unpacking that is under way. */
+  /** Is told now and then which orgs have functions here, so that it keeps nothing ready for others. */
+  serveOnly?(orgs: ReadonlySet<string>): void;
+  /** Ends what it has under way, such as unpacking. */
   close?(): Promise<void>;
 }
 
@@ -84,6 +93,8 @@ export interface ResidentHost {
   appDisk: FairShare;
   /** `compiledRoot` outlasts the server, and is on the file system of `codeRoot`. */
   wasm: { hostPath: string | undefined; compiledRoot: string };
+  /** For this many orgs, a sandbox is kept ready for their next cold start. */
+  spareSandboxes: number;
   idleMs: number;
   /** For a function with a `durable` module, whose runs need no instance while they wait. */
   durableIdleMs: number;

@@ -1,11 +1,11 @@
 /** Starts the sandbox of an instance, with each member's code, secrets and doors. */
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { INSTANCE_PATHS, pathsAt } from "../../model/instance-protocol.ts";
+import { INSTANCE_PATHS, pathsAt, SECRET_ENV_PREFIX } from "../../model/instance-protocol.ts";
 import { MIB } from "../../model/limits.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { RunnerError } from "../runner.ts";
-import type { Engine, Placed, ResidentHost, Several } from "./engine.ts";
+import type { Engine, FedLaunch, Placed, ResidentHost, Several, WrittenLaunch } from "./engine.ts";
 import type { Member } from "./member.ts";
 
 interface LaunchSpec {
@@ -15,45 +15,69 @@ interface LaunchSpec {
   memoryMb: number;
 }
 
-export async function launch(spec: LaunchSpec): Promise<{ sandbox: Sandbox; configPath: string }> {
-  const { host, engine, members, memoryMb } = spec;
-  const [{ revision, code, disk }, ...others] = members;
-  const { config, doorToken, ...program } = await engine.launch(members);
-  let configPath = "";
+type OpenDoors = (working: string, token?: string) => Promise<unknown>;
+
+export async function launch(spec: LaunchSpec): Promise<Sandbox> {
+  const { host, engine, members } = spec;
+  const [{ revision }, ...others] = members;
   let doors: Promise<() => void>[] = [];
-  const closeDoors = (): void => {
-    for (const door of doors) door.then((close) => close()).catch(() => {});
-  };
-  const prepare = async (working: string): Promise<void> => {
-    configPath = join(working, INSTANCE_PATHS.config);
+  const openDoors: OpenDoors = (working, token) => {
     doors = members.map(async (member) => {
       const { door, home } = pathsAt(member.place);
       await mkdir(dirname(join(working, door)), { recursive: true });
-      return host.openDoor(member.revision, join(working, home), doorToken);
+      return host.openDoor(member.revision, join(working, home), token);
     });
-    await Promise.all([...doors, writeFile(configPath, config)]);
+    return Promise.all(doors);
+  };
+  const closeDoors = (): void => {
+    for (const door of doors) door.then((close) => close()).catch(() => {});
   };
   try {
-    const { org } = revision;
+    const how = await engine.launch(members);
+    const sandbox = await ("input" in how ? feed(spec, how, openDoors) : start(spec, how, openDoors));
     const project = others.every((it) => it.revision.project === revision.project) ? revision.project : "";
-    const sandbox = await host.sandboxes.start({
-      ...{ isolation: engine.isolation, org, env: {}, prepare },
-      ...program,
-      unwrittenEnv: secretsOf(members),
-      codeFolder: code.folder,
-      disk: disk?.folder,
-      moreCode: Object.fromEntries(others.map((it) => [pathsAt(it.place).code, it.code.folder])),
-      memoryBytes: memoryMb * MIB,
-    });
     void sandbox.exited.then(() => {
       closeDoors();
-      handOver(host, sandbox, { org, project });
+      handOver(host, sandbox, { org: revision.org, project });
     });
-    return { sandbox, configPath };
+    return sandbox;
   } catch (error) {
     closeDoors();
     host.logger.error({ err: error, revision: revision.id }, "A sandbox could not be started");
     throw new RunnerError("NotProvisioned", "The node could not start a sandbox", { started: false });
+  }
+}
+
+function start(spec: LaunchSpec, how: WrittenLaunch, openDoors: OpenDoors): Promise<Sandbox> {
+  const { host, engine, members, memoryMb } = spec;
+  const [{ revision, code, secrets = {} }] = members;
+  const { config, doorToken, ...program } = how;
+  const variables = Object.entries(secrets).map(([name, value]) => [SECRET_ENV_PREFIX + name, value]);
+  return host.sandboxes.start({
+    isolation: engine.isolation,
+    org: revision.org,
+    env: {},
+    ...program,
+    unwrittenEnv: variables.length > 0 ? Object.fromEntries(variables) : undefined,
+    codeFolder: code.folder,
+    memoryBytes: memoryMb * MIB,
+    async prepare(working) {
+      await Promise.all([openDoors(working, doorToken), writeFile(join(working, INSTANCE_PATHS.config), config)]);
+    },
+  });
+}
+
+async function feed(spec: LaunchSpec, { spares, input }: FedLaunch, openDoors: OpenDoors): Promise<Sandbox> {
+  const [{ revision, disk }] = spec.members;
+  const sandbox = await spares.take(revision.org, disk?.folder);
+  try {
+    await Promise.all([sandbox.limitMemory(spec.memoryMb * MIB), openDoors(sandbox.workingFolder)]);
+    sandbox.feed(input);
+    return sandbox;
+  } catch (error) {
+    sandbox.kill();
+    void sandbox.exited.then(() => sandbox.release());
+    throw error;
   }
 }
 
@@ -67,11 +91,4 @@ export function handOver(
   const release = (): void => void sandbox.release();
   if (cgroupPath) host.finished({ cgroupPath, org, project, finishedAt: Date.now(), release });
   else release();
-}
-
-function secretsOf(members: LaunchSpec["members"]): Record<string, string> | undefined {
-  const entries = members.flatMap(({ place, secrets = {} }) =>
-    Object.entries(secrets).map(([name, value]) => [pathsAt(place).secretPrefix + name, value]),
-  );
-  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }

@@ -197,7 +197,7 @@ export class Pack {
   }
 }
 
-/** Keeps apart those whose secrets can't be had soon, or would not fit in the one environment of a process. */
+/** Keeps apart those whose secrets can't be had soon, or would be too many for one process. */
 async function arrivalsOf(residences: Packable[]): Promise<Map<Packable, Arrival>> {
   const late = sleep(SECRETS_WAIT_MS, undefined, { ref: false });
   const comings = residences.map((residence) => ({

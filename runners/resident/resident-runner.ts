@@ -188,6 +188,9 @@ export class ResidentRunner implements Runner {
     this.#evict();
     for (const pack of this.#packs()) pack.tend(performance.now());
     this.#wakeForAlarms();
+    const routed = this.#residences.values().filter((it) => it.isRouted);
+    const orgs = new Set(routed.map((it) => it.revision.org).filter((org) => !this.#host.isSuspended(org)));
+    for (const engine of Object.values(this.#engines)) engine.serveOnly?.(orgs);
   }
 
   /** While a function has two routed revisions, one is still being deployed, and must not touch its objects. */

@@ -27,7 +27,6 @@ export async function locateSpin(spec: {
       env: {},
       codeFolder: code.folder,
       memoryBytes: MEMORY_BYTES,
-      prepare: async () => {},
     })
     .catch(() => undefined);
   if (!sandbox) return "";

@@ -18,6 +18,7 @@ export async function residentHost(overrides = {}) {
     appPaths: [],
     appDisk: new FairShare(2 ** 30),
     wasm: { hostPath: undefined, compiledRoot: scratch() },
+    spareSandboxes: 1,
     idleMs: 60_000,
     durableIdleMs: 30_000,
     memoryBytes: 2 ** 32,

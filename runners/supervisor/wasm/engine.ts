@@ -76,10 +76,10 @@ export function wasmEngine(host: ResidentHost, isolation: Isolation): Engine {
       });
       return { ...code, compiled: kept };
     },
-    launch: ([{ revision, secretNames }]) => ({
+    launch: ([{ revision, secrets = {} }]) => ({
       program: program(),
       args: ["serve", INSTANCE_PATHS.config],
-      config: JSON.stringify(settingsOf(revision, secretNames)),
+      config: JSON.stringify(settingsOf(revision, Object.keys(secrets))),
     }),
     async lineTo(sandbox) {
       const [path = ""] = await sandbox.claimListeners(INSTANCE_PATHS.listener);
