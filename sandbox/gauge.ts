@@ -30,18 +30,15 @@ export function gaugeOf(pid: number, { cpu, memory }: Pick<Scope, "cpu" | "memor
     if (isOpen) usec = Math.max(usec, counter.read());
     return usec;
   };
+  let weighed = { atUsec: -1, bytes: 0 };
   return {
     cpuUsec,
-    memoryBytes: () =>
-      memory
-        ? sum(read(join(memory.path, "memory.stat")), /^(?:anon|rss|shmem) (\d+)/gm)
-        : KIB *
-          sum(
-            familyOf(pid)
-              .map((it) => read(`/proc/${it}/status`))
-              .join(""),
-            /^Rss(?:Anon|Shmem):\s*(\d+)/gm,
-          ),
+    // What has not run has not grown, and the counter costs far less to read.
+    memoryBytes() {
+      if (cpuUsec() !== weighed.atUsec)
+        weighed = { atUsec: usec, bytes: memory ? memoryOfCgroup(memory.path) : memoryOfFamily(pid) };
+      return weighed.bytes;
+    },
     ranOutOfMemory() {
       const events =
         memory && read(join(memory.path, memory.version === 2 ? "memory.events" : "memory.oom_control"));
@@ -53,6 +50,15 @@ export function gaugeOf(pid: number, { cpu, memory }: Pick<Scope, "cpu" | "memor
       isOpen = false;
     },
   };
+}
+
+function memoryOfCgroup(cgroup: string): number {
+  return sum(read(join(cgroup, "memory.stat")), /^(?:anon|rss|shmem) (\d+)/gm);
+}
+
+function memoryOfFamily(pid: number): number {
+  const statuses = familyOf(pid).map((it) => read(`/proc/${it}/status`));
+  return KIB * sum(statuses.join(""), /^Rss(?:Anon|Shmem):\s*(\d+)/gm);
 }
 
 /** Read at both ends of every call, so the descriptor stays open. */

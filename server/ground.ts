@@ -14,8 +14,11 @@ import { type Observers, startObservers } from "./observers.ts";
 import type { Parts } from "./parts.ts";
 import { isolationOf, openSandboxes } from "./residents.ts";
 
-/** A call holds two of the server's descriptors, and so does a function's `fetch`. Each kind may use two fifths. */
-const DESCRIPTOR_SHARE = 0.2;
+/**
+ * A call holds two of the server's descriptors, and so does a function's `fetch`. `FairShare` never gives out the last
+ * part, and under the common limit of 20,000 one org can still have 4,000 calls that each wait on an upstream.
+ */
+const DESCRIPTOR_SHARE = 0.23;
 
 export interface Given {
   config: Config;

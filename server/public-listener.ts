@@ -57,7 +57,7 @@ export async function openPublicListener(parts: PublicParts): Promise<Listener> 
   const certificate = readCertificate(config);
   const server = publicServer(opening ? heldUntil(opening, trigger) : trigger, certificate);
   // Room for idle connections beside those with a call, but not for all descriptors.
-  server.maxConnections = Math.floor(capacity * 1.5);
+  server.maxConnections = Math.floor(capacity * 1.1);
   const listener = await listen(server, config.host, config.port, "--port", certificate && "https");
   const stopFollowing = followCertificate(config, (renewed) => server.setCertificate(renewed), logger);
   return { ...listener, close: () => listener.close().finally(stopFollowing) };
