@@ -8,12 +8,18 @@ import { pinnedNode } from "./pinned-node.ts";
 /** The gateway needs options of `node:http` and `node:http2` that came in the course of Node 24. */
 const NEEDED = "24.15";
 const LIFELINE_FD = 3;
+/**
+ * V8 takes these only as it starts. Left alone, a burst of calls grows its young generation to 128 MB for no gain in
+ * speed. `server/heap.ts` stands in for its reducer.
+ */
+const FLAGS = process.argv[2] === "serve" ? ["--max-semi-space-size=16", "--no-memory-reducer"] : [];
 
 try {
   if (process.platform !== "linux")
     throw new Error("Loams runs on Linux; elsewhere use a container or WSL 2");
   const wasRelaunched = process.env.LOAMS_LAUNCHER_PID === String(process.ppid);
   if (rankOf(process.versions.node) >= rankOf(NEEDED)) {
+    if (!FLAGS.every((flag) => process.execArgv.includes(flag))) restartWithFlags();
     if (wasRelaunched) dieWithLauncher();
     else delete process.env.LOAMS_LAUNCHER_PID;
     await runHere();
@@ -42,8 +48,14 @@ async function runHere(): Promise<void> {
   await import(import.meta.resolve("#package/dist/cli/bundle/main.js"));
 }
 
+/** In this process's place, so its id and its streams stay. */
+function restartWithFlags(): void {
+  const { execPath, execArgv, argv } = process;
+  process.execve?.(execPath, [execPath, ...FLAGS, ...execArgv, ...argv.slice(1)]);
+}
+
 function relaunch(node: string): void {
-  const child = spawn(node, process.argv.slice(1), {
+  const child = spawn(node, [...FLAGS, ...process.argv.slice(1)], {
     stdio: ["inherit", "inherit", "inherit", "pipe"],
     env: { ...process.env, LOAMS_LAUNCHER_PID: String(process.pid) },
   });

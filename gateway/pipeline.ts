@@ -3,6 +3,7 @@ import type { FairShare } from "../model/fair-share.ts";
 import type { Logger } from "../model/log.ts";
 import type { Org } from "../model/org.ts";
 import type { SiteFunction } from "../model/site.ts";
+import { TransientMap } from "../model/transients.ts";
 import type { Invocation, InvocationRequest } from "../runners/runner.ts";
 import type { Admission } from "./admission.ts";
 import { Answer } from "./answer.ts";
@@ -30,7 +31,7 @@ interface PipelineParts {
 
 export class Pipeline {
   readonly #parts: PipelineParts;
-  readonly #unsettled = new Map<string, SiteFunction["revision"]>();
+  readonly #unsettled = new TransientMap<string, SiteFunction["revision"]>();
   #whenIdle: PromiseWithResolvers<void> | undefined;
 
   constructor(parts: PipelineParts) {

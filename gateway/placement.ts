@@ -4,6 +4,7 @@ import { headerValue } from "../model/headers.ts";
 import type { Org } from "../model/org.ts";
 import type { Revision } from "../model/revision.ts";
 import type { SiteFunction } from "../model/site.ts";
+import { TransientMap } from "../model/transients.ts";
 import type { InvocationRequest, Runner } from "../runners/runner.ts";
 import type { BurstCaps } from "./burst-caps.ts";
 import type { NodeWatch } from "./node-watch.ts";
@@ -112,7 +113,7 @@ export class Placement {
 }
 
 class Counts {
-  readonly #byKey = new Map<string, number>();
+  readonly #byKey = new TransientMap<string, number>();
 
   of(key: string): number {
     return this.#byKey.get(key) ?? 0;

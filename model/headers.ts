@@ -47,10 +47,15 @@ function connectionOptions(lines: readonly string[]): ReadonlySet<string> {
 
 /** The first value of the header whose lower-case name is given. */
 export function headerValue(lines: readonly string[], name: string): string | undefined {
+  const at = indexOfHeader(lines, name);
+  return at < 0 ? undefined : lines[at + 1];
+}
+
+function indexOfHeader(lines: readonly string[], name: string): number {
   for (let i = 0; i < lines.length; i += 2) {
-    if (lines[i]?.length === name.length && lines[i]?.toLowerCase() === name) return lines[i + 1];
+    if (lines[i]?.length === name.length && lines[i]?.toLowerCase() === name) return i;
   }
-  return undefined;
+  return -1;
 }
 
 export function pairsOf(lines: readonly string[]): [name: string, value: string][] {
@@ -88,14 +93,12 @@ export function writeHead(
   reason: string,
   lines: HeaderLines,
 ): number | undefined {
-  const at = lines.findIndex(
-    (name, i) => i % 2 === 0 && name.length === 14 && name.toLowerCase() === "content-length",
-  );
-  const length = at < 0 ? [] : lines.splice(at, 2);
-  lines.push(...length);
+  const length = headerValue(lines, "content-length");
+  const isAtRisk = length !== undefined && headerValue(lines, "content-disposition") !== undefined;
+  if (isAtRisk) lines.push(...lines.splice(indexOfHeader(lines, "content-length"), 2));
   to.statusMessage = /^[\x20-\x7e]*$/.test(reason) ? reason : "";
   to.writeHead(status, lines);
-  if (at >= 0) return Number(length[1]);
+  if (length !== undefined) return Number(length);
   to.write("", "latin1");
   return undefined;
 }

@@ -8,6 +8,7 @@ import { announce } from "./data-folder.ts";
 import { startDataPlane } from "./data-plane.ts";
 import { type DevControls, devControlsOf } from "./dev.ts";
 import { type Given, layGround } from "./ground.ts";
+import { shrinkWhenQuiet } from "./heap.ts";
 import type { Parts } from "./parts.ts";
 import { openPublicListener } from "./public-listener.ts";
 
@@ -39,6 +40,8 @@ export async function assemble(parts: Parts, given: Given): Promise<Server> {
   const publicSide = peers.has("gateway")
     ? parts.keep(await openPublicListener({ ...wired, opening: dev?.firstBuild }))
     : undefined;
+
+  parts.use(shrinkWhenQuiet());
 
   let isStopping = false;
   const publicUrl = config.public_url ?? publicSide?.url ?? "";

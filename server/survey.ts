@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { MIB } from "../model/limits.ts";
-import { workerdPath } from "../runners/supervisor/workerd/engine.ts";
 import { lackOfHost, SET_UP } from "../runners/supervisor/wasm/program.ts";
+import { workerdPath } from "../runners/supervisor/workerd/engine.ts";
 import { descriptorLimit, memoryLimit } from "../sandbox/machine.ts";
 import type { Sandboxes } from "../sandbox/sandboxes.ts";
 import { HOW_TO_GET, obstacleTo } from "../sandbox/trial.ts";

@@ -63,7 +63,9 @@ class Http1Outlet implements Outlet {
 
   watch(onDrain: () => void, onClose: (isCutShort: boolean) => void): void {
     const { response } = this;
+    openResponses += 1;
     response.on("drain", onDrain).on("close", () => {
+      openResponses -= 1;
       onClose(!response.writableEnded);
       if (!response.req.complete) discardRest(response.req);
     });
@@ -85,6 +87,7 @@ class Http1Outlet implements Outlet {
     const { req, shouldKeepAlive } = this.response;
     if (!shouldKeepAlive && !req.complete && this.#length !== undefined) this.#endAfterUpload();
     else if (this.#smallBody === "") this.response.end();
+    else if (openResponses === 1) this.response.end(this.#smallBody, "latin1");
     else atEndOfTurn(() => this.response.end(this.#smallBody, "latin1"));
   }
 
@@ -141,6 +144,7 @@ class UpgradeOutlet extends Http1Outlet {
   }
 }
 
+let openResponses = 0;
 const due: (() => void)[] = [];
 
 /** Each write wakes a client, which may take this processor. Written together, responses cost a tenth less. */

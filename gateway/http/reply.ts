@@ -49,7 +49,8 @@ export class HttpReply implements Reply {
   head(status: number, statusText: string, headers: HeaderLines): void {
     try {
       const lines = forwardable(headers, this.#isSharedOrigin ? ORIGIN_WIDE : undefined);
-      this.#outlet.head(status, statusText, lines.concat(this.#own));
+      lines.push(...this.#own);
+      this.#outlet.head(status, statusText, lines);
       this.status = status;
     } catch {
       this.fail(

@@ -2,20 +2,16 @@
  * Each chunk of a body is a new buffer that is soon garbage. V8 hardly counts those, and lets some 64 MB of them
  * pile up. A collection of the young generation frees them, and takes well under a millisecond.
  */
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
+import { collectGarbage } from "../../model/collector.ts";
 import { MIB } from "../../model/limits.ts";
 
 const SWEEP_EVERY_BYTES = 8 * MIB;
 
-let collect: ((options: { type: "minor" }) => void) | undefined;
 let unswept = 0;
 
 export function notePassed(bytes: number): void {
   unswept += bytes;
   if (unswept < SWEEP_EVERY_BYTES) return;
   unswept = 0;
-  if (!collect) setFlagsFromString("--expose-gc");
-  collect ??= runInNewContext("gc");
-  collect?.({ type: "minor" });
+  collectGarbage({ type: "minor" });
 }

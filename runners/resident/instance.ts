@@ -1,5 +1,6 @@
 import type { Notice } from "../../model/instance-protocol.ts";
 import { MIB } from "../../model/limits.ts";
+import { TransientMap, TransientSet } from "../../model/transients.ts";
 import type { Usage } from "../../model/usage.ts";
 import type { Exit, Sandbox } from "../../sandbox/sandbox.ts";
 import { type Booted, EXIT_GRACE_MS, ranOutOfMemory } from "./boot.ts";
@@ -25,7 +26,7 @@ interface Berth {
   member: Member;
   line: Line;
   limitMs: number;
-  running: Set<Call>;
+  running: TransientSet<Call>;
 }
 
 /** One running sandbox and the calls in it: it counts their CPU and holds them to their limits. */
@@ -43,7 +44,7 @@ export class Instance implements Seat {
   readonly #watchdog: Watchdog;
   readonly #doubts: Doubts;
   readonly #lingering = new Lingering<Call>((call) => call.settle());
-  readonly #calls = new Map<string, Call>();
+  readonly #calls = new TransientMap<string, Call>();
   /** A stuck instance is like a draining one, but serves again if its thread comes free. */
   #state: "serving" | "stuck" | "draining" | "stopping" = "serving";
   #stopReason: StopReason | undefined;
@@ -57,7 +58,7 @@ export class Instance implements Seat {
       const { id, limits } = member.revision;
       // An instance that holds each call to the limit by itself is stopped only if it fails to.
       const limitMs = reports ? 2 * limits.cpu_ms + BACKSTOP_MS : limits.cpu_ms;
-      this.#berths.set(id, { member, line, limitMs, running: new Set() });
+      this.#berths.set(id, { member, line, limitMs, running: new TransientSet() });
     }
     const limitsMs = [...this.#berths.values()].map((berth) => berth.limitMs);
     this.#sandbox = sandbox;
@@ -142,7 +143,8 @@ export class Instance implements Seat {
     this.#ledger.touch(call.account, claimUsec);
     this.#watchdog.heardFrom(call);
     if (call.isLive) this.#doubts.lift();
-    if (this.#isReadDue) return;
+    // All that is used while a call runs alone is its own, whenever it is read.
+    if (this.#isReadDue || (this.#ledger.running === 1 && !call.account.isEstimated)) return;
     // All that has arrived in this turn of the event loop belongs to one interval.
     this.#isReadDue = true;
     setImmediate(() => {
@@ -168,8 +170,7 @@ export class Instance implements Seat {
     berth.running.delete(call);
     this.#ledger.end(call.account);
     this.#lingering.add(call);
-    const { running } = this.#ledger;
-    this.#watchdog.callsChanged(running, running === 0 ? this.#sandbox.gauge.cpuUsec() : 0);
+    this.#watchdog.callsChanged(this.#ledger.running, this.#ledger.cpuUsec);
     this.lastUsedAt = performance.now();
     if (this.#state !== "stopping") berth.member.onServed();
   }

@@ -62,7 +62,10 @@ function start(spec: LaunchSpec, how: WrittenLaunch, openDoors: OpenDoors): Prom
     codeFolder: code.folder,
     memoryBytes: memoryMb * MIB,
     async prepare(working) {
-      await Promise.all([openDoors(working, doorToken), writeFile(join(working, INSTANCE_PATHS.config), config)]);
+      await Promise.all([
+        openDoors(working, doorToken),
+        writeFile(join(working, INSTANCE_PATHS.config), config),
+      ]);
     },
   });
 }

@@ -7,6 +7,7 @@
  * itself, and never merely because time has passed: that would charge the calls that only wait.
  */
 import type { CallReport } from "../../model/instance-protocol.ts";
+import { TransientSet } from "../../model/transients.ts";
 import type { Usage } from "../../model/usage.ts";
 
 export class Account {
@@ -41,10 +42,10 @@ export function usageOf({ cpuUsec, isEstimated, fuel }: Account, unowned: Unowne
 export class Ledger {
   readonly #readCpuUsec: () => number;
   readonly #unowned: Unowned;
-  readonly #running = new Set<Account>();
+  readonly #running = new TransientSet<Account>();
   /** Calls that have just ended. The counter lags, so what it shows next is still theirs. */
-  readonly #lingering = new Set<Account>();
-  readonly #active = new Set<Account>();
+  readonly #lingering = new TransientSet<Account>();
+  readonly #active = new TransientSet<Account>();
   #readUsec = 0;
   #isStartingUp = true;
 
@@ -69,8 +70,10 @@ export class Ledger {
       this.read();
       this.#lingering.clear();
     } else if (before === 1) {
-      if (this.#running.isSubsetOf(this.#active)) this.read();
-      for (const other of this.#running) other.isEstimated = true;
+      for (const other of this.#running.values()) {
+        if (this.#active.has(other)) this.read();
+        other.isEstimated = true;
+      }
     }
     this.#isStartingUp = false;
     this.#lingering.delete(account);
@@ -108,8 +111,8 @@ export class Ledger {
       return;
     }
     const seen = this.#active.size > 0 ? this.#active : this.#lingering;
-    const payees = [...(seen.size > 0 ? seen : this.#running)];
-    share(payClaims(usec, payees), payees);
+    const payees = [...(seen.size > 0 ? seen : this.#running).values()];
+    share(payees.some((it) => it.claimUsec > 0) ? payClaims(usec, payees) : usec, payees);
     for (const account of payees) account.claimUsec = 0;
     this.#active.clear();
   }

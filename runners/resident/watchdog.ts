@@ -5,10 +5,12 @@
 export class Watchdog {
   readonly #limitMs: number;
   #calls = 0;
-  /** A period lasts while the instance is idle, or while it is not. */
-  #periodFromUsec: number;
   #budgetUsec = 0;
-  /** These are set at the first look after the event, which errs on the function's side. */
+  /**
+   * These are set at the first look after the event, which errs on the function's side.
+   * A period lasts while the instance is idle, or while it is not.
+   */
+  #periodFromUsec: number | undefined;
   #aloneFromUsec: number | undefined;
   #silentFromUsec: number | undefined;
   #probeFromUsec: number | undefined;
@@ -19,11 +21,11 @@ export class Watchdog {
     this.#periodFromUsec = cpuUsec;
   }
 
-  /** `cpuUsec` need be fresh only when the instance goes from idle to busy, or back. `limitMs` is a new call's. */
+  /** `cpuUsec` need be fresh only when the instance goes from idle to busy. `limitMs` is a new call's. */
   callsChanged(calls: number, cpuUsec: number, limitMs = this.#limitMs): void {
     const wasIdle = this.#calls === 0;
     if (wasIdle || calls === 0) {
-      this.#periodFromUsec = cpuUsec;
+      this.#periodFromUsec = wasIdle ? cpuUsec : undefined;
       this.#budgetUsec = 0;
       this.#silentFromUsec = undefined;
     }
@@ -45,6 +47,7 @@ export class Watchdog {
   /** "probe" asks for a liveness probe. `limitMs` is the largest of those whose calls may have the thread. */
   look(cpuUsec: number, limitMs = this.#limitMs): "fine" | "probe" | "stop" {
     const limitUsec = limitMs * 1000;
+    this.#periodFromUsec ??= cpuUsec;
     if (cpuUsec - this.#periodFromUsec > Math.max(limitUsec, this.#budgetUsec)) return "stop";
     if (this.#calls === 0) return "fine";
     if (this.#calls === 1) {

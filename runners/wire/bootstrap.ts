@@ -5,12 +5,15 @@ import { type InvocationRequest, RunnerError } from "../runner.ts";
 
 /** What workerd's listener refuses in a target. A URL parser would have encoded each of them too. */
 const UNSAFE_IN_PATH = /["<>`\x7f-\xff]/g;
+const ANY_UNSAFE = new RegExp(UNSAFE_IN_PATH.source);
 const UNSAFE_IN_QUERY = /["<>\x7f-\xff]/g;
 
 export function forBootstrap(request: InvocationRequest, invocationId: string): InvocationRequest {
-  const headers = request.headers.concat(CALL_HEADER, `{"invocationId":${JSON.stringify(invocationId)}}`);
-  if (request.scheme !== "http") headers.push(SCHEME_HEADER, request.scheme);
-  return { ...request, target: withSafeBytes(request.target), headers };
+  const { method, scheme, target, body, isUpgrade, frames, isGrpc } = request;
+  const headers = [...request.headers, CALL_HEADER, `{"invocationId":${JSON.stringify(invocationId)}}`];
+  if (scheme !== "http") headers.push(SCHEME_HEADER, scheme);
+  const safeTarget = ANY_UNSAFE.test(target) ? withSafeBytes(target) : target;
+  return { method, scheme, target: safeTarget, headers, body, isUpgrade, frames, isGrpc };
 }
 
 /** The failure that a response's head stands for, if it is the bootstrap's word that the function gave none. */

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { basename, dirname, join } from "node:path";
 import { APP_ENV, commandOf, TREE_ROOT } from "../../../model/app.ts";
+import { messageOf } from "../../../model/errors.ts";
 import { BRIDGE, type BridgeConfig, INSTANCE_PATHS } from "../../../model/instance-protocol.ts";
 import { LIMITS } from "../../../model/limits.ts";
 import { INSIDE, PROGRAMS } from "../../../sandbox/confinement.ts";
@@ -40,7 +41,7 @@ export function appEngine(host: ResidentHost, isolation: Isolation): Engine {
     async refusalOf({ app }) {
       if (!app?.start)
         return 'can\'t run an image; add an entry or a command beside it, or use runner = "knative"';
-      trial ??= obstacleTo(isolation, host.sandboxes, process.execPath, "app");
+      trial ??= obstacleTo(isolation, host.sandboxes, process.execPath, "app").catch(messageOf);
       const obstacle = await trial;
       if (obstacle) trial = undefined;
       return obstacle && "can't give an app a network on this server; `loams doctor` there says why";

@@ -49,7 +49,9 @@ function servicesOf(member: Placed): Struct[] {
     ...(disk ? [schema.writableDiskService(DISK, INSTANCE_PATHS.disk)] : []),
     external("door", paths.door, { forwardedProtoHeader: SCHEME_HEADER }),
     external("services", paths.services, {}),
-    ...storePaths.map((path) => external(path, paths.services, { injectRequestHeaders: { [STORE_HEADER]: path } })),
+    ...storePaths.map((path) =>
+      external(path, paths.services, { injectRequestHeaders: { [STORE_HEADER]: path } }),
+    ),
   ];
 }
 

@@ -7,7 +7,14 @@ import type { File, Struct, Value } from "./capnp.ts";
 
 const SERVICE_TAGS = { worker: 1, network: 2, external: 3, disk: 4 };
 const MODULE_TAGS: Record<ModuleKind, number> = { esModule: 0, commonJsModule: 1, text: 2, data: 3, wasm: 4 };
-const BINDING_TAGS = { text: 2, data: 3, service: 7, durableObjectNamespace: 8, kvNamespace: 9, r2Bucket: 10 };
+const BINDING_TAGS = {
+  text: 2,
+  data: 3,
+  service: 7,
+  durableObjectNamespace: 8,
+  kvNamespace: 9,
+  r2Bucket: 10,
+};
 const STORAGE_TAGS = { none: 0, inMemory: 1, localDisk: 2 };
 const ENABLE_SQL = 1 << 17;
 const WRITABLE = 1;
@@ -74,7 +81,10 @@ export function writableDiskService(name: string, path: string): Struct {
 }
 
 export function module(name: string, kind: ModuleKind, file: Omit<File, "isText">): Struct {
-  return { bits: MODULE_TAGS[kind], pointers: [name, { ...file, isText: kind !== "data" && kind !== "wasm" }] };
+  return {
+    bits: MODULE_TAGS[kind],
+    pointers: [name, { ...file, isText: kind !== "data" && kind !== "wasm" }],
+  };
 }
 
 export function binding(name: string, kind: keyof typeof BINDING_TAGS, value: Value): Struct {
