@@ -10,6 +10,8 @@ import { get } from "./http.ts";
 import { BIN, FEWER_COLLECTIONS, has, ROOT } from "./machine.ts";
 
 export const FREE_PORTS = ["--port", "0", "--admin-port", "0", "--services-port", "0"];
+/** For a test that takes each sandbox beneath a server for an instance. */
+export const NO_SPARES = { LOAMS_SPARE_SANDBOXES: "0" };
 export const APP = readFileSync(join(ROOT, "test/fixtures/app.ts"), "utf8");
 
 /** Exports `add(a, b)`. */

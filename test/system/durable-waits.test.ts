@@ -15,12 +15,13 @@ import {
   witness,
 } from "../support/durable.ts";
 import { get } from "../support/http.ts";
-import { run, serve, tail } from "../support/loams.ts";
+import { NO_SPARES, run, serve, tail } from "../support/loams.ts";
 import { descendantsOf, isAlive } from "../support/machine.ts";
 
 const HOUR_MS = 3_600_000;
 const DAY_MS = 24 * HOUR_MS;
 const EAGER = {
+  ...NO_SPARES,
   LOAMS_DURABLE_RESIDENT_SECONDS: "1",
   LOAMS_KEEP_DEPLOYMENTS: "2",
   LOAMS_ARTIFACT_GRACE_SECONDS: "0",

@@ -124,11 +124,10 @@ describe.skipIf(lacks("bubblewrap", "openssl"))("a function", () => {
     });
   });
 
-  test("runs under seccomp in namespaces of its own", () => {
-    const engines = descendantsOf(server.pid).filter(
-      (pid) => readFileSync(`/proc/${pid}/comm`, "utf8") === "workerd\n",
-    );
-    expect(engines).toHaveLength(4);
+  test("runs under seccomp in namespaces of its own, as does the spare", async () => {
+    const isWorkerd = (pid) => readFileSync(`/proc/${pid}/comm`, "utf8") === "workerd\n";
+    await expect.poll(() => descendantsOf(server.pid).filter(isWorkerd)).toHaveLength(5);
+    const engines = descendantsOf(server.pid).filter(isWorkerd);
     for (const pid of engines)
       expect(readFileSync(`/proc/${pid}/status`, "utf8")).toMatch(
         /CapEff:\s+0+\n.*NoNewPrivs:\s+1\nSeccomp:\s+2/s,
@@ -136,7 +135,7 @@ describe.skipIf(lacks("bubblewrap", "openssl"))("a function", () => {
     for (const kind of ["net", "mnt", "pid", "user"]) {
       expect(
         new Set([server.pid, ...engines].map((pid) => readlinkSync(`/proc/${pid}/ns/${kind}`))).size,
-      ).toBe(5);
+      ).toBe(6);
     }
   });
 

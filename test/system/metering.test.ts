@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, describe, expect, test } from "vitest";
 import { gate, get, times } from "../support/http.ts";
-import { project, serve, tail } from "../support/loams.ts";
+import { NO_SPARES, project, serve, tail } from "../support/loams.ts";
 import { descendantsOf, lacks, scopesOf } from "../support/machine.ts";
 
 const totalOf = (records) =>
@@ -52,7 +52,7 @@ describe.each([
 });
 
 test.skipIf(lacks("cgroup CPU"))("the records add up to within 2% of the cgroup's count", async () => {
-  const server = await serve();
+  const server = await serve({ env: NO_SPARES });
   const meter = await tail(server.socket);
   const { app } = await server.deploy(project("shop"));
   const paths = ["/hello", "/burn/2", "/wait/100", "/later/1", "/throw", "/ticks/2"];

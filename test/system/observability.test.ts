@@ -4,7 +4,7 @@ import { buffer } from "node:stream/consumers";
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 import { expect, test } from "vitest";
 import { get, upstream } from "../support/http.ts";
-import { answering, project, serve, tail } from "../support/loams.ts";
+import { answering, NO_SPARES, project, serve, tail } from "../support/loams.ts";
 import { descendantsOf, lacks, scopesOf } from "../support/machine.ts";
 import { samplesOf } from "../support/metrics.ts";
 
@@ -82,7 +82,7 @@ test("metrics and the series agree with the records; metrics take no label from 
 test.skipIf(lacks("cgroup CPU"))(
   "a finished sandbox's cgroup stays until a consumer has read it",
   async () => {
-    const server = await serve();
+    const server = await serve({ env: NO_SPARES });
     await server.deploy(project("shop"));
     const before = descendantsOf(server.pid).length;
     const scopes = scopesOf(descendantsOf(server.pid));

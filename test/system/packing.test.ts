@@ -4,7 +4,7 @@ import { beforeAll, expect, test } from "vitest";
 import { write } from "../support/cleanup.ts";
 import { shown, waitsAt } from "../support/durable.ts";
 import { get, upstream } from "../support/http.ts";
-import { answering, project, serve } from "../support/loams.ts";
+import { answering, NO_SPARES, project, serve } from "../support/loams.ts";
 import { descendantsOf } from "../support/machine.ts";
 import { setSecret } from "../support/secrets.ts";
 
@@ -58,7 +58,10 @@ async function waitingRun(id) {
 }
 
 beforeAll(async () => {
-  [server, host] = await Promise.all([serve(), upstream((_request, response) => response.end("reached"))]);
+  [server, host] = await Promise.all([
+    serve({ env: NO_SPARES }),
+    upstream((_request, response) => response.end("reached")),
+  ]);
   await server.api("PATCH", "/v1/orgs/default", { policy: { egress: [host] } });
   await setSecret(server, "shop", "KEY", "key-of-the-shop");
   await setSecret(server, "blog", "KEY", "key-of-the-blog");
@@ -152,7 +155,7 @@ test("a deploy and a rollback each end in one process, and a run ends on the rev
 
 test("after a restart each function starts for its first call, and then they are packed once", async () => {
   await server.stop();
-  server = await serve({ data: server.data });
+  server = await serve({ data: server.data, env: NO_SPARES });
   const paths = ["shop/cart", "shop/bare", "blog/post"];
   const answers = await Promise.all(paths.map((path) => get(`${server.url}/fn-dev/${path}/`)));
   expect(answers.map((it) => it.status)).toEqual([200, 200, 200]);
