@@ -37,6 +37,9 @@ export interface Descent {
   isLent: boolean;
 }
 
+/** Until a call ends, its input is held parsed, as JSON for its record, and in the request. */
+const INPUT_COPIES = 3;
+
 const ROOT: Descent = { lineage: [], deadline: Number.POSITIVE_INFINITY, isLent: false };
 
 export class Denial extends LoamsError {
@@ -77,6 +80,7 @@ export class Executor {
     try {
       authorize(order, descent);
       const request = requestOf(order, input, deadline - startedAt);
+      order.hold?.reserve(INPUT_COPIES * input.length);
       const call = this.#childCaller(order, { lineage: [...descent.lineage, id], deadline }, family);
       this.#running.set(id, { id, site, fn, caller, deadline, call });
       const cause = {
