@@ -28,7 +28,7 @@ export const Command = z
       .refine((text) => !text.includes("\0"), "must not hold a NUL character"),
     'must be a list of words, such as ["python3", "app.py"]',
   )
-  .max(256)
+  .max(256, "must have at most 256 words")
   .refine(([program]) => Boolean(program), "must start with a program");
 
 export const PinnedImage = z

@@ -54,6 +54,11 @@ export async function inTurn(count, act) {
   for (let i = 0; i < count; i++) await act(i);
 }
 
+/** Fifty at a time, so that their writes share a flush to the disk. */
+export function inBatches(count, act) {
+  return inTurn(count / 50, (batch) => together(50, (i) => act(50 * batch + i)));
+}
+
 /** As `times`, but it rejects only once all have ended. */
 export async function together(count, act) {
   const failure = (await Promise.allSettled(list(count, act))).find((it) => it.status === "rejected");

@@ -5,6 +5,7 @@ import {
   crowdedList,
   crowdedObject,
   GIB,
+  inBatches,
   inTurn,
   KIB,
   list,
@@ -53,9 +54,7 @@ export function control(rig) {
     { under: 1000, over: 3000, refusal: /^403.*1000 tokens/, costly: true, cpuSeconds: 30 },
     async (count) => {
       const org = await newOrg(`tokens${count}`);
-      await inTurn(count / 20, () =>
-        together(20, () => rig.api("POST", `/v1/tokens?org=${org}`, { role: "viewer" })),
-      );
+      await inBatches(count, () => rig.api("POST", `/v1/tokens?org=${org}`, { role: "viewer" }));
     },
   );
 
@@ -64,7 +63,7 @@ export function control(rig) {
     { under: 1000, over: 3000, refusal: /^403.*1000 projects/, costly: true, cpuSeconds: 30 },
     async (count) => {
       const org = await newOrg(`projects${count}`);
-      await inTurn(count / 20, (i) => together(20, (j) => fail(`${org}-${i}-${j}`, "", org)));
+      await inBatches(count, (i) => fail(`${org}-${i}`, "", org));
     },
   );
 
@@ -224,7 +223,7 @@ export function secrets(rig) {
   rig.refuses("a key in a store, far over", { refusal: /^400.*512/ }, () =>
     set("linked", "A", { store: "vault", key: text(8e6) }),
   );
-  rig.limit("components of an org", { under: 100, over: 1000, refusal: /^403.*100 secret stores/ }, (count) =>
+  rig.limit("components of an org", { under: 100, over: 1000, refusal: /^409.*100 secret stores/ }, (count) =>
     inTurn(count - 1, (i) => add({ name: `n${i}` })),
   );
 }

@@ -8,7 +8,7 @@ import {
   crowdedList,
   crowdedObject,
   GIB,
-  inTurn,
+  inBatches,
   KIB,
   list,
   MIB,
@@ -89,7 +89,7 @@ export function durable(rig) {
       const action = enveloped("promise.create", promise({ tags: TARGET }));
       const { id, version } = (await ask("task.create", { pid: "p", ttl: 600_000, action })).json.data.task;
       if (count <= 5000)
-        await inTurn(count, (i) => ask("promise.create", promise({ id: `awaited${i}`, tags: TARGET })));
+        await inBatches(count, (i) => ask("promise.create", promise({ id: `awaited${i}`, tags: TARGET })));
       const actions = list(count, (i) =>
         enveloped("promise.register_callback", { awaited: `awaited${i}`, awaiter: id }),
       );
@@ -101,7 +101,7 @@ export function durable(rig) {
     { under: 1000, over: 10_000, refusal: "1000 may wait", cpuSeconds: 30 },
     async (count) => {
       const { id: awaited } = (await ask("promise.create", promise({ tags: TARGET }))).json.data.promise;
-      await inTurn(count, (i) => ask("promise.register_listener", { awaited, address: `poll://any@g${i}` }));
+      await inBatches(count, (i) => ask("promise.register_listener", { awaited, address: `poll://any@g${i}` }));
     },
   );
 
@@ -122,7 +122,7 @@ export function durable(rig) {
     { under: 3000, over: 12_000, refusal: /^429/, cpuSeconds: 60 },
     async (count) => {
       const polls = [];
-      await inTurn(count, async (i) => {
+      await inBatches(count, async (i) => {
         const { outgoing, head } = open(`${rig.servicesUrl}/poll/group/${i}`, { headers: { authorization } });
         polls.push(outgoing.end());
         await ok({ status: (await head).statusCode, text: "" });

@@ -43,7 +43,7 @@ export function gateway(rig) {
 
   rig.limit(
     "streams on an HTTP/2 connection",
-    { under: 250, over: 2000, refusal: "REFUSED_STREAM", costly: true },
+    { under: 250, over: 2000, refusal: "Stream closed with error code", costly: true },
     async (count) => {
       // All are sent before the server's settings have come, which a client would otherwise keep to.
       const session = connect(rig.server.url, { peerMaxConcurrentStreams: count }).on("error", () => {});

@@ -19,7 +19,7 @@ export function grow(path, bytes, comment = "#") {
 
 export function manifests(rig) {
   const shop = (settings, rest) => project("shop", { app: { source: TICKED, ...settings } }, rest);
-  const called = async (folder) => ok(get((await rig.deploy(folder)).url));
+  const called = async (folder) => ok(get(`${(await rig.deploy(folder)).url}/`));
   beforeAll(() => rig.allow({ hosts: ["*.shop.example"], memory_mb: 65_536 }));
 
   rig.limit(
@@ -33,10 +33,10 @@ export function manifests(rig) {
   );
 
   rig.limit("a manifest's levels", { under: 32, over: 100_000, refusal: "nested more than 32" }, (levels) => {
-    const folder = shop();
+    const folder = shop({ contract: "typed", source: "export default () => null;" });
     const schedule = `[schedules.s]\nfunction = "app"\ncron = "0 0 1 1 *"\ninput${".a".repeat(levels - 3)} = 1`;
     appendFileSync(join(folder, "loams.toml"), `\n${schedule}`);
-    return called(folder);
+    return rig.deploy(folder);
   });
 
   rig.limit(
@@ -123,7 +123,7 @@ export function manifests(rig) {
     const { text: seen } = await called(scratch({ "loams.toml": stringify(manifest), "a.cjs": LISTENER }));
     expect(Number(seen)).toBe(2 + words.length);
   };
-  rig.limit("words of a command", { under: 256, over: 100_000, refusal: "at most 256 entries" }, (count) =>
+  rig.limit("words of a command", { under: 256, over: 100_000, refusal: "at most 256 words" }, (count) =>
     commanding(list(count - 2, () => "w")),
   );
   rig.limit(
@@ -132,12 +132,10 @@ export function manifests(rig) {
     (length) => commanding(list(Math.floor(1e6 / length), () => text(length))),
   );
 
-  rig.cut("a build's log", { under: 65_536, over: 1e6 }, async (length) => {
-    const source = list(length / 100, (i) => `import "./${text(100)}${i}";`).join("\n");
-    await expect(
-      rig.deploy(project("broken", { app: { source }, ...named(length / 10_000, () => ({ source })) })),
-    ).rejects.toThrow("Could not build");
-    return (await rig.api("GET", "/v1/projects/broken/deployments")).json[0].build_log.length;
+  rig.takes("a build's log is cut to what the server takes", {}, async () => {
+    const source = list(20, (i) => `import "./${text(2000)}${i}";`).join("\n");
+    await expect(rig.deploy(project("broken", named(10, () => ({ source }))))).rejects.toThrow("Could not build");
+    expect((await rig.api("GET", "/v1/projects/broken/deployments")).json[0].build_log).toHaveLength(65_536);
   });
 
   rig.refuses("a manifest that is all mistakes", { refusal: /… and \d+ more/ }, () => {

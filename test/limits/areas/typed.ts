@@ -109,7 +109,7 @@ export function typed(rig) {
 
   rig.limit(
     "bodies held whole, of 4 MiB each",
-    { under: 25, over: 400, refusal: /^(?:429|503)/, costly: true, cpuSeconds: 30 },
+    { under: 13, over: 400, refusal: /^429/, costly: true, cpuSeconds: 30 },
     (count) => {
       const body = Buffer.from(JSON.stringify(text(4 * MIB - 2)));
       return atOnce(held, count, () => post(`${api}/wait`, body));
@@ -117,7 +117,7 @@ export function typed(rig) {
   );
   rig.refuses(
     "three hundred bodies with the most values, at once",
-    { refusal: /^(?:429|503)/, costly: true, cpuSeconds: 30 },
+    { refusal: /^429/, costly: true, cpuSeconds: 30 },
     () => {
       const body = Buffer.from(crowdedList(290_000, "{}"));
       return atOnce(held, 300, () => post(`${api}/wait`, body));

@@ -12,7 +12,7 @@ const AT_MOST_100 = { under: 100, over: 10_000, refusal: "at most 100 entries" }
 const AT_MOST_1000 = { under: 1000, over: 30_000, refusal: "at most 1000 entries" };
 
 export function workers(rig) {
-  const called = async (folder) => ok(get((await rig.deploy(folder)).url));
+  const called = async (folder) => ok(get(`${(await rig.deploy(folder)).url}/`));
   const configured = (config) => called(worker("shop", SOURCE, config));
 
   rig.limit("a config's bytes", { under: MIB, over: 1.5 * GIB, refusal: "larger than 1 MiB" }, (bytes) => {
