@@ -46,14 +46,25 @@ function usualAt(i: number, count: number): Execution {
   const tenant = draw(18, 2) === 0 ? "large" : `t${draw(24, TENANTS)}`;
   const given = i < count / 3 ? OLD_CORRELATION : draw(30, 2) === 0 ? noise.slice(32) : id;
   return {
-    ...{ id, started_at: timeOf(id), parent_id: null, root_id: id, correlation_id: isTick ? id : given },
-    ...{ environment: "production", function: `f${fn}`, version: noise, deployment: "dep_0123456789abcdef" },
+    id,
+    started_at: timeOf(id),
+    parent_id: null,
+    root_id: id,
+    correlation_id: isTick ? id : given,
+    environment: "production",
+    function: `f${fn}`,
+    version: noise,
+    deployment: "dep_0123456789abcdef",
     source: isTick ? "cron" : "http",
     endpoint: isTick ? null : `api${fn % 4}`,
     schedule: isTick ? "nightly" : null,
     caller: { type: "api_key", subject: "KEY", tenant: isTick ? null : tenant },
     status: isFailed ? "failed" : "succeeded",
     error: isFailed ? { code: "FUNCTION_ERROR", message: "It threw" } : null,
-    ...{ runner: "supervisor", wall_ms: 5, cpu_usec: 800, input: VALUE, output: VALUE },
+    runner: "supervisor",
+    wall_ms: 5,
+    cpu_usec: 800,
+    input: VALUE,
+    output: VALUE,
   };
 }

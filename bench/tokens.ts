@@ -20,9 +20,17 @@ const CHECKS_PER_SAMPLE = 1000;
 const MOST_GROWTH = 1.1;
 
 const REVISION: Revision = {
-  ...{ org: "bench", project: "bench", environment: "production", function: "api" },
-  ...{ id: "r".repeat(64), version: "v".repeat(64), contract: "fetch", runner: "lambda" },
-  ...{ limits: DEFAULT_LIMITS, network: { allow: [] }, vars: {} },
+  org: "bench",
+  project: "bench",
+  environment: "production",
+  function: "api",
+  id: "r".repeat(64),
+  version: "v".repeat(64),
+  contract: "fetch",
+  runner: "lambda",
+  limits: DEFAULT_LIMITS,
+  network: { allow: [] },
+  vars: {},
 };
 
 /**

@@ -100,14 +100,17 @@ function fill(ours: Loams, count: number): void {
     });
     const now = new Date().toISOString();
     const record = {
-      ...{
-        project: "bench",
-        environment: "development" as const,
-        collection: "tickets",
-        tenant: "",
-        id: newId(),
-      },
-      ...{ revision: 1, schema_version: "", created_at: now, updated_at: now, bytes: data.length, data },
+      project: "bench",
+      environment: "development" as const,
+      collection: "tickets",
+      tenant: "",
+      id: newId(),
+      revision: 1,
+      schema_version: "",
+      created_at: now,
+      updated_at: now,
+      bytes: data.length,
+      data,
     };
     insert("records", record);
     for (const key of keysOf(record, indexes)) insert("record_keys", key);

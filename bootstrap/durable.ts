@@ -43,7 +43,12 @@ export function replayerOf(
       const send = senderOf(askOf(env), isGenerator, cpuUsec && (() => cpuUsec() - startUsec));
       const runOn = (Engine: typeof sdk.Core | typeof AsyncCore, send: sdk.Send) =>
         new Engine({
-          ...{ pid: task.pid ?? "", ttl: task.ttl ?? 0, codec, registry, send, logger: LOGGER },
+          pid: task.pid ?? "",
+          ttl: task.ttl ?? 0,
+          codec,
+          registry,
+          send,
+          logger: LOGGER,
           clock: { now: () => Date.now() + skewMs },
           heartbeat: { start() {}, stop() {} },
           dependencies: new Map([["env", env]]),
@@ -73,7 +78,9 @@ export function replayerOf(
 
 /** The SDK warns of each retry. What else it would say of a failure, the server says once. */
 const LOGGER: sdk.Logger = {
-  ...{ debug() {}, info() {}, error() {} },
+  debug() {},
+  info() {},
+  error() {},
   warn: ({ error }, message) => error === undefined && log("warn", message),
 };
 

@@ -94,7 +94,8 @@ export class InternalTrigger implements Gateway {
     const call = this.#pipeline().invoke(
       fn,
       {
-        ...{ invocationId, lineage },
+        invocationId,
+        lineage,
         trigger: { type: trigger },
         caller: subject === null ? null : { subject },
         traceparent: headerValue(headers, "traceparent") ?? null,

@@ -109,7 +109,9 @@ function operation<Kind extends string, Shape extends z.ZodRawShape>(kind: Kind,
 }
 
 const Create = operation("promise.create", {
-  ...{ ...byId, timeoutAt: Time, param: Payload.default({}) },
+  ...byId,
+  timeoutAt: Time,
+  param: Payload.default({}),
   tags: Texts.default({}).superRefine((tags, context) => {
     const rules = { [TAGS.target]: Address, [TAGS.origin]: PromiseId };
     for (const [tag, rule] of Object.entries(rules)) {

@@ -94,7 +94,12 @@ export function siteOf(
     return site === undefined ? fn : { ...fn, assets: alone.find((it) => it.revision.function === site) };
   });
   return {
-    ...{ org, project, environment, deployment, functions, isDamaged: false },
+    org,
+    project,
+    environment,
+    deployment,
+    functions,
+    isDamaged: false,
     endpoints: new Map(Object.entries(snapshot.endpoints ?? {})),
     schedules: new Map(Object.entries(snapshot.schedules ?? {})),
     collections: new Map(Object.entries(snapshot.collections ?? {})),

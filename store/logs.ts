@@ -18,7 +18,9 @@ export class Logs {
   constructor(database: Database, logger: Logger) {
     this.#database = database;
     this.#batch = new Batch({
-      ...{ database, subject: "log lines", logger },
+      database,
+      subject: "log lines",
+      logger,
       insert: (transaction, rows) => transaction.insertInto("logs").values(rows).execute(),
       afterwards: dropOldest,
       lockOf,

@@ -45,7 +45,9 @@ export class OwnDaprds {
   async attach(org: string, { url, app_id, api_token }: NewOwnDaprd): Promise<AttachedDaprd> {
     const app_token = randomBytes(32).toString("base64url");
     const row = {
-      ...{ org, url, app_id },
+      org,
+      url,
+      app_id,
       api_token: this.#sealer.seal(`daprd/${org}`, api_token),
       app_token_hash: sha256(app_token),
     };

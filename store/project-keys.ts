@@ -33,13 +33,11 @@ export class ProjectKeys {
   ): Promise<ProjectKey & { key: string }> {
     const key = KEY_PREFIXES[purpose] + randomBytes(32).toString("base64url");
     const row = {
-      ...{
-        id: `${purpose.slice(0, 3)}_${randomBytes(8).toString("hex")}`,
-        purpose,
-        project,
-        environment,
-        label,
-      },
+      id: `${purpose.slice(0, 3)}_${randomBytes(8).toString("hex")}`,
+      purpose,
+      project,
+      environment,
+      label,
       topics: topics ? JSON.stringify(topics) : null,
       hash: sha256(key),
       created_at: new Date().toISOString(),

@@ -92,7 +92,12 @@ export class SecretRows {
     const { org, project, environment } = placement;
     const { store, key, isLink, value } = secret;
     const row = {
-      ...{ org, project, environment, name, store, key },
+      org,
+      project,
+      environment,
+      name,
+      store,
+      key,
       is_link: Number(isLink),
       sealed: value === undefined ? null : this.#sealer.seal(contextOf(placement, name), value),
       stamp: randomBytes(8).toString("hex"),

@@ -154,7 +154,12 @@ function rowOf(
   const { project, environment, function: fn, store } = space;
   return (
     value && {
-      ...{ project, environment, function: fn, store, key, value },
+      project,
+      environment,
+      function: fn,
+      store,
+      key,
+      value,
       etag: randomBytes(8).toString("hex"),
       bytes: ENTRY_BYTES + Buffer.byteLength(store + key) + value.length,
       expires_at: ttlSeconds === undefined ? null : new Date(now.getTime() + ttlSeconds * 1000).toISOString(),

@@ -32,7 +32,8 @@ function operationOf(change: StateChange): object {
   if ("delete" in change) return { operation: "delete", request: { key: change.delete, etag: change.etag } };
   const { set: key, value, etag, ttlSeconds } = change;
   const request = {
-    ...{ key, value },
+    key,
+    value,
     ...(etag === null ? { options: { concurrency: "first-write" } } : { etag }),
     ...(ttlSeconds !== undefined && { metadata: { ttlInSeconds: String(ttlSeconds) } }),
   };

@@ -46,7 +46,9 @@ export function dial({ protocol, hostname, port }: URL, alpn: "http/1.1" | "h2")
   const isSecure = protocol === "https:";
   const socket = isSecure
     ? process.getBuiltinModule("node:tls").connect({
-        ...{ host, port: Number(port || 443), ALPNProtocols: [alpn] },
+        host,
+        port: Number(port || 443),
+        ALPNProtocols: [alpn],
         ...(isIP(host) === 0 && { servername: host }),
       })
     : new PatientSocket().connect(Number(port || 80), host);

@@ -33,7 +33,10 @@ export async function buildConfined(order: ConfinedBuild): Promise<Output> {
   const { files, kept = [] } = parseJsonAs(BuildOrder, order.sources, "The stored sources");
   const { main, folders, programs, lay } = toolkit(isolation !== "none");
   const sandbox = await sandboxes.start({
-    ...{ isolation, org, program: process.execPath, args: [main, "confined-build", FOLDER] },
+    isolation,
+    org,
+    program: process.execPath,
+    args: [main, "confined-build", FOLDER],
     // Without a sandbox, temporary files go where they are removed even if the build is killed.
     env: isolation === "none" ? { TMPDIR: "." } : {},
     moreCode: folders,

@@ -74,8 +74,13 @@ function optionsWith(useDefaults: boolean, warn: (text: string) => void): Option
     return { test: (text) => (linear ?? native).test(text), toString: () => String(native) };
   };
   return {
-    ...{ useDefaults, allErrors: true, ownProperties: true, formats: fullFormats },
-    ...{ strict: false, strictSchema: "log", strictNumbers: true },
+    useDefaults,
+    allErrors: true,
+    ownProperties: true,
+    formats: fullFormats,
+    strict: false,
+    strictSchema: "log",
+    strictNumbers: true,
     logger: { log() {}, error() {}, warn: (text) => warn(String(text).replace("strict mode: ", "")) },
     code: {
       source: true,

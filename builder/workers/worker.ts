@@ -71,8 +71,13 @@ export const buildWorker: Builder = async (project, name, fn) => {
     !config.assets || !assets
       ? undefined
       : buildAssets({
-          ...{ folder: assets, shownAs: relative(root, assets) || ".", config: config.assets },
-          ...{ hasWorker: main !== undefined, compatibilityDate, flags, isLocal: isDev },
+          folder: assets,
+          shownAs: relative(root, assets) || ".",
+          config: config.assets,
+          hasWorker: main !== undefined,
+          compatibilityDate,
+          flags,
+          isLocal: isDev,
         }),
   ]);
   const parts = [code, site].filter((it) => it !== undefined);

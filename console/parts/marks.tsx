@@ -6,10 +6,22 @@ import { dateAndTime, fromNow, share } from "../format.ts";
 export type Tone = "good" | "bad" | "warn" | "busy" | "plain";
 
 const TONES: Record<string, Tone> = {
-  ...{ succeeded: "good", resolved: "good", ready: "good", added: "good" },
-  ...{ failed: "bad", rejected: "bad", interrupted: "bad", timed_out: "bad", removed: "bad" },
-  ...{ refused: "warn", missed: "warn", skipped: "warn", failing: "warn" },
-  ...{ pending: "busy", running: "busy", changed: "busy" },
+  succeeded: "good",
+  resolved: "good",
+  ready: "good",
+  added: "good",
+  failed: "bad",
+  rejected: "bad",
+  interrupted: "bad",
+  timed_out: "bad",
+  removed: "bad",
+  refused: "warn",
+  missed: "warn",
+  skipped: "warn",
+  failing: "warn",
+  pending: "busy",
+  running: "busy",
+  changed: "busy",
 };
 
 export function toneOf(state: string): Tone {

@@ -59,7 +59,10 @@ export function eventRoutes(api: Api, parts: ApiParts): void {
       const events = eventsIn(
         { contentType: STRUCTURED_TYPE, headers: [], body: Buffer.from(await c.req.text()) },
         () => ({
-          ...{ specversion: "1.0", id: randomUUID(), source: "loams:control", type: "dev.loams.event" },
+          specversion: "1.0",
+          id: randomUUID(),
+          source: "loams:control",
+          type: "dev.loams.event",
           time: new Date().toISOString(),
         }),
       );

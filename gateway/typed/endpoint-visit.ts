@@ -71,7 +71,10 @@ export class EndpointVisit implements Exchange {
     if (this.isClosed) return { error: new LoamsError("UNAVAILABLE", "The caller has gone") };
     const { site, name, endpoint } = this.#at;
     const call = this.#parts.executor.run({
-      ...{ site, fn, caller, input },
+      site,
+      fn,
+      caller,
+      input,
       id: this.#calls.length === 0 ? this.id : newId(),
       source: endpoint.kind,
       endpoint: name,

@@ -84,7 +84,9 @@ export class Executor {
       const call = this.#childCaller(order, { lineage: [...descent.lineage, id], deadline }, family);
       this.#running.set(id, { id, site, fn, caller, deadline, call });
       const cause = {
-        ...{ invocationId: id, ...descent, deadline },
+        invocationId: id,
+        ...descent,
+        deadline,
         trigger: { type: order.source },
         caller: caller.subject === null ? null : { subject: caller.subject },
         traceparent: order.traceparent ?? null,

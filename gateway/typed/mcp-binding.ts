@@ -162,7 +162,9 @@ function requestOf({ request }: Exchange): Request {
 function toolOf({ revision, typed = {} }: SiteFunction): Tool {
   const { title, description, risk, input, output } = typed;
   return {
-    ...{ name: revision.function, title, description },
+    name: revision.function,
+    title,
+    description,
     inputSchema: { ...(input && withObjectProperties(input)), type: "object" },
     outputSchema: output && withObjectProperties(output),
     annotations: {

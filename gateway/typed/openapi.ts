@@ -157,7 +157,8 @@ function placed(body: Body | undefined, [name, ...rest]: string[], schema: Body,
   const { properties = {}, required = [] } = body?.type === "object" ? body : {};
   Object.defineProperty(properties, name, {
     value: placed(Object.hasOwn(properties, name) ? properties[name] : undefined, rest, schema, isRequired),
-    ...{ enumerable: true, configurable: true },
+    enumerable: true,
+    configurable: true,
   });
   return {
     type: "object",

@@ -183,7 +183,12 @@ export class Scheduler {
     renewal.setFor(clock.now() + HOLD_MS / 3);
     const execution = await executor
       .run({
-        ...{ id, site, fn, source: "cron", schedule: name, correlationId: id },
+        id,
+        site,
+        fn,
+        source: "cron",
+        schedule: name,
+        correlationId: id,
         caller: { type: "schedule", subject: name, tenant, permissions },
         input: fn.typed ? input : ({ cron, scheduledTime: dueAt } satisfies ScheduledRequest),
       })

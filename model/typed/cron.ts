@@ -21,7 +21,10 @@ export function ticksOf({
   dialect?: Dialect;
 }): NextTick {
   const rule = new Cron(cron, {
-    ...{ timezone, mode: "5-part", fixedTimeRule: "no-wildcard", sloppyRanges: true },
+    timezone,
+    mode: "5-part",
+    fixedTimeRule: "no-wildcard",
+    sloppyRanges: true,
     alternativeWeekdays: dialect === "cloudflare",
   });
   return (after) => rule.nextRun(new Date(after))?.getTime();

@@ -78,7 +78,11 @@ export function schedulesOf(
   const schedules = crons.map((cron, i): [string, Schedule] => [
     `${name}-cron-${i + 1}`,
     {
-      ...{ function: name, cron, dialect: "cloudflare", timezone: "UTC", permissions: [] },
+      function: name,
+      cron,
+      dialect: "cloudflare",
+      timezone: "UTC",
+      permissions: [],
       environments: ticking.includes(cron) ? ["production"] : [],
     },
   ]);

@@ -35,7 +35,11 @@ async function add(zip: Zip, entry: TreeEntry): Promise<void> {
   const mode = ZIP_MODE[entry.type === "file" && entry.isExecutable ? "program" : entry.type];
   const file: ZipInputFile = {
     filename: entry.type === "folder" ? `${entry.path}/` : entry.path,
-    ...{ size: 0, crc: 0, compression: DEFLATED, os: UNIX, attrs: mode * 0x10000 },
+    size: 0,
+    crc: 0,
+    compression: DEFLATED,
+    os: UNIX,
+    attrs: mode * 0x10000,
     mtime: new Date(2000, 0, 1, 12),
   };
   zip.add(file);

@@ -114,8 +114,15 @@ export const AnswerMessage = z.discriminatedUnion("type", [
 export type AnswerMessage = z.infer<typeof AnswerMessage>;
 
 const WholeRevision: z.ZodType<Revision> = Settings.extend({
-  ...{ id: Digest, org: Name, project: Name, environment: Environment, function: Name },
-  ...{ version: Digest, contract: Contract, test: Id.optional(), home: Name.optional() },
+  id: Digest,
+  org: Name,
+  project: Name,
+  environment: Environment,
+  function: Name,
+  version: Digest,
+  contract: Contract,
+  test: Id.optional(),
+  home: Name.optional(),
 });
 
 export const Order = z.discriminatedUnion("type", [

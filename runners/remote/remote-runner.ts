@@ -52,7 +52,9 @@ export class RemoteRunner implements Runner {
     this.capabilities = {
       contracts: runner === "process" ? ["fetch", "http-port"] : ["fetch", "http-port", "wasi-http"],
       protocols: { fetch: runner === "process" ? [] : ["websocket"], "http-port": ["websocket", "grpc"] },
-      ...{ durable: true, onNode: true, remote: true },
+      durable: true,
+      onNode: true,
+      remote: true,
     };
     this.#fleet = new Fleet(members, { runner, beatMs, logger });
     this.#sender = { runner, self, position, fleet: this.#fleet };

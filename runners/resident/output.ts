@@ -11,7 +11,9 @@ const COMPLAINT_KEPT = 8 * KIB;
 const InvocationId = z.string().max(64);
 const Count = z.number().min(0);
 const Report = z.object({
-  ...{ cpuUsec: Count, fuel: Count, overheadUsec: Count },
+  cpuUsec: Count,
+  fuel: Count,
+  overheadUsec: Count,
   failure: z
     .object({ message: z.string().max(1000), limit: z.enum(["cpu", "memory"]).optional() })
     .optional(),

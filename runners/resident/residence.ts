@@ -157,7 +157,11 @@ export class Residence implements Packable {
       throw error;
     });
     return {
-      ...{ revision, code, secrets, stacks: this.#stacks, log: this.#log },
+      revision,
+      code,
+      secrets,
+      stacks: this.#stacks,
+      log: this.#log,
       onServed: () => {
         this.#faults = 0;
       },

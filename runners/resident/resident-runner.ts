@@ -132,7 +132,10 @@ export class ResidentRunner implements Runner {
       throw new RunnerError("Unsupported", `the ${this.kind} runner ${refusal}`, { started: false });
     const code = await engine.unpack(revision, artifact);
     const residence = new Residence({
-      ...{ host: this.#host, engine, revision, code },
+      host: this.#host,
+      engine,
+      revision,
+      code,
       pack: this.#packFor(revision, engine),
       capacity: callCapacity(revision.limits.memory_mb, this.#descriptors),
       makeRoom: () => !this.#isClosed && this.#evict(revision.org),

@@ -23,7 +23,10 @@ export const Attributes = z.object({
   customFields: z.array(z.object({ k: z.string().default(""), v: z.string().default("") })).default([]),
   httpFields: z
     .object({
-      ...{ contentType: text, contentLanguage: text, contentDisposition: text, contentEncoding: text },
+      contentType: text,
+      contentLanguage: text,
+      contentDisposition: text,
+      contentEncoding: text,
       cacheControl: text,
       cacheExpiry: z
         .string()
@@ -47,14 +50,18 @@ function request<Method extends string, Shape extends z.ZodRawShape>(method: Met
 export const ReadRequest = z.discriminatedUnion("method", [
   request("head", keyed),
   request("get", {
-    ...{ ...keyed, ssec, rangeHeader: text },
+    ...keyed,
+    ssec,
+    rangeHeader: text,
     range: z
       .object({ offset: Count.optional(), length: Count.optional(), suffix: Count.optional() })
       .optional(),
     onlyIf: Condition.optional(),
   }),
   request("list", {
-    ...{ cursor: text, delimiter: text, startAfter: text },
+    cursor: text,
+    delimiter: text,
+    startAfter: text,
     prefix: z.string().default(""),
     limit: z.int().default(BUCKET_LIMITS.keysPerList),
     /** 0 is the HTTP metadata, and 1 the custom. */
@@ -64,7 +71,13 @@ export const ReadRequest = z.discriminatedUnion("method", [
 
 export const WriteRequest = z.discriminatedUnion("method", [
   request("put", {
-    ...{ ...keyed, ...Attributes.shape, ssec, sha1: text, sha256: text, sha384: text, sha512: text },
+    ...keyed,
+    ...Attributes.shape,
+    ssec,
+    sha1: text,
+    sha256: text,
+    sha384: text,
+    sha512: text,
     md5: z
       .string()
       .transform((base64) => Buffer.from(base64, "base64").toString("hex"))

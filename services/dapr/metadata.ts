@@ -18,7 +18,8 @@ export interface Metadata {
 export function metadataOf(revision: Revision): Metadata {
   const { project, environment, version, state = [OWN.state], bindings = [] } = revision;
   const component = (name: string, kind: string, ...capabilities: string[]): Component => ({
-    ...{ name, capabilities },
+    name,
+    capabilities,
     type: `${kind}.loams`,
     version: "v1",
   });

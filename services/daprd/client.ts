@@ -153,7 +153,9 @@ export class DaprdClient {
     const url = new URL(`/v1.0/${path}`, origin);
     const { host, port } = destinationOf(url);
     return exchange({
-      ...{ org, url, body },
+      org,
+      url,
+      body,
       peer: isOwn ? "The org's daprd" : "The shared daprd",
       agent: () => (isOwn ? agents.to(url, org, [`${host}:${port}`]) : this.#sharedAgent),
       method: body === undefined ? "GET" : "POST",

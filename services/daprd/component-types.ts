@@ -105,8 +105,11 @@ const BUILT_IN: Record<string, Entry> = {
     optional: ["exchangeKind", "durable", "deliveryMode", "prefetchCount", ...TLS],
     addresses: ["connectionString"],
     defaults: {
-      ...{ requeueInFailure: "true", deletedWhenUnused: "false" },
-      ...{ publisherConfirm: "true", deliveryMode: "2", prefetchCount: "16" },
+      requeueInFailure: "true",
+      deletedWhenUnused: "false",
+      publisherConfirm: "true",
+      deliveryMode: "2",
+      prefetchCount: "16",
     },
     request: ["routingKey", "priority", "ttlInSeconds"],
   },

@@ -106,7 +106,10 @@ function eventFrom({ component, topic }: Feed, body: Buffer): CloudEvent {
   const textType = jsonIn(message) === undefined ? "text/plain" : "application/json";
   const data = message.length > 0 ? message : undefined;
   const attributes = {
-    ...{ specversion: "1.0", id: randomUUID(), source: component.name, time: new Date().toISOString() },
+    specversion: "1.0",
+    id: randomUUID(),
+    source: component.name,
+    time: new Date().toISOString(),
     type: `dev.loams.${component.kind}.message`,
     datacontenttype: data && (isUtf8(data) ? textType : "application/octet-stream"),
   };

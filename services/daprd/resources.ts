@@ -12,8 +12,10 @@ export const INBOUND_PATH = "/daprd/in";
 /** Each value is one quoted line: daprd cuts a file at any line that starts with `---`, and reads `no` as false. */
 function yamlOf(resource: object): string {
   return stringify(resource, {
-    ...{ defaultStringType: "QUOTE_DOUBLE", defaultKeyType: "PLAIN" },
-    ...{ doubleQuotedAsJSON: true, lineWidth: 0 },
+    defaultStringType: "QUOTE_DOUBLE",
+    defaultKeyType: "PLAIN",
+    doubleQuotedAsJSON: true,
+    lineWidth: 0,
   }).replace(
     // Go's parser takes some of these for line breaks, and refuses a file with the others.
     /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,

@@ -15,9 +15,20 @@ const ADDRESS =
 
 const PORT_BY_SCHEME = new Map(
   Object.entries({
-    ...{ http: 80, https: 443, ws: 80, wss: 443, amqp: 5672, amqps: 5671, nats: 4222 },
-    ...{ tcp: undefined, ssl: undefined, tls: undefined, mqtt: undefined, mqtts: undefined },
-    ...{ postgres: 5432, postgresql: 5432 },
+    http: 80,
+    https: 443,
+    ws: 80,
+    wss: 443,
+    amqp: 5672,
+    amqps: 5671,
+    nats: 4222,
+    tcp: undefined,
+    ssl: undefined,
+    tls: undefined,
+    mqtt: undefined,
+    mqtts: undefined,
+    postgres: 5432,
+    postgresql: 5432,
   }),
 );
 

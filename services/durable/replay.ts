@@ -96,7 +96,10 @@ export class Replay {
     return gateway.call(
       fn,
       {
-        ...{ trigger: DURABLE_TRIGGER, subject: null, parent: undefined, signal },
+        trigger: DURABLE_TRIGGER,
+        subject: null,
+        parent: undefined,
+        signal,
         onAdmitted: ({ invocationId, cpuUsec, settled }) => {
           this.invocationId = invocationId;
           this.#readCpuUsec = cpuUsec;

@@ -21,7 +21,13 @@ const EncodedError = z.object({
 export function runView(run: Omit<RunRow, "step_cpu">, now: number): Run {
   const { id, environment, name, deployment, replays, cpu_usec, failure } = run;
   return {
-    ...{ id, environment, name, deployment, replays, cpu_usec, failure },
+    id,
+    environment,
+    name,
+    deployment,
+    replays,
+    cpu_usec,
+    failure,
     ...lifeOf(run.state, "rejected_timedout", run.created_at, run.ends_at, now),
   };
 }
@@ -34,7 +40,11 @@ export function stepView(
 ): Step {
   const { id, name, state, createdAt, settledAt, timeoutAt } = step;
   return {
-    ...{ id, kind: kindOf(step), name, timeout_at: isoOf(timeoutAt), cpu_usec: cpuUsec },
+    id,
+    kind: kindOf(step),
+    name,
+    timeout_at: isoOf(timeoutAt),
+    cpu_usec: cpuUsec,
     ...lifeOf(state, stateAtTimeout(step), createdAt, settledAt ?? timeoutAt, now),
     value: shownValue(step.value, redact),
   };

@@ -58,7 +58,10 @@ export class Runs {
       throw new LoamsError("NOT_FOUND", `${JSON.stringify(name)} can't be started: ${cause}`);
     }
     const tags = {
-      ...{ [TAGS.origin]: id, [TAGS.branch]: id, [TAGS.parent]: id, [TAGS.scope]: "global" },
+      [TAGS.origin]: id,
+      [TAGS.branch]: id,
+      [TAGS.parent]: id,
+      [TAGS.scope]: "global",
       [TAGS.target]: `poll://any@${fn.revision.function}`,
     };
     const param = limited("The arguments", payloadOf({ func: name, args, version: 1 }));

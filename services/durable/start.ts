@@ -65,7 +65,9 @@ export async function openDurable(parts: DurableParts): Promise<Durable> {
   const dispatcher = new Dispatcher({ backend, worker, logger, orgOf: (name) => store.orgs.get(name) });
   store.sweeper.add((now) => store.runs.sweep(now.getTime() - LIMITS.endedRunMs));
   return {
-    ...{ runs: new Runs(shared), worker, pollers },
+    runs: new Runs(shared),
+    worker,
+    pollers,
     async start() {
       if (!peers.has("worker")) return;
       await backend.start();

@@ -40,7 +40,8 @@ export async function attempt(
 
   const tell = (level: LogEntry["level"], what: string): void =>
     notes.write(to.fn.revision, {
-      ...{ level, invocationId: verdict.invocationId },
+      level,
+      invocationId: verdict.invocationId,
       message: `Delivery ${id} from ${topic} ${what}: ${verdict.cause}`,
     });
   if (fate.state === "done") tell("warn", "is dropped");

@@ -59,7 +59,8 @@ export function httpCourier(gateway: Gateway): Courier {
       const target = subscription.route ?? (await asked) ?? `/${subscription.topic}`;
       const { contentType, headers, body } = messageOf(event, subscription.mode);
       const response = await gateway.call(fn, cause, {
-        ...{ method: "POST", target },
+        method: "POST",
+        target,
         headers: [
           ...(contentType ? ["content-type", contentType] : []),
           ...["content-length", String(body.length), ...headers, ...traceOf(event)],

@@ -62,7 +62,11 @@ export class Dispatcher {
   /** The subscription has something that is due now. */
   wake(name: SubscriptionName): void {
     const lane: Lane = this.#lanes.get(keyOf(name)) ?? {
-      ...{ name, dueAt: NEVER, pausedUntil: 0, places: 0, isReading: false },
+      name,
+      dueAt: NEVER,
+      pausedUntil: 0,
+      places: 0,
+      isReading: false,
       alarm: new Alarm(this.#parts.clock, () => this.#advance(lane)),
     };
     this.#lanes.set(keyOf(name), lane);

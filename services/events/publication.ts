@@ -36,7 +36,10 @@ export function eventsOf(payload: Payload, source: string, now: number): CloudEv
   );
   const traceparent = overrides.traceparent ?? overrides.traceid ?? headerValue(headers, "traceparent");
   const defaults = (): Record<string, unknown> => ({
-    ...{ specversion: "1.0", id: randomUUID(), source, type: DEFAULT_TYPE },
+    specversion: "1.0",
+    id: randomUUID(),
+    source,
+    type: DEFAULT_TYPE,
     time: new Date(now).toISOString(),
     expiration: ttl && new Date(now + ttl * 1000).toISOString(),
     tracestate: headerValue(headers, "tracestate"),

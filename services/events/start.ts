@@ -44,7 +44,9 @@ export async function startEventing(parts: EventingParts): Promise<Eventing> {
   const backlogs = peers.self === undefined ? await queue.backlogs() : [];
   const subscribers = new Subscribers();
   const shared = {
-    ...{ ...parts, queue, subscribers },
+    ...parts,
+    queue,
+    subscribers,
     notes: new FunctionNotes(parts.log),
     orgOf: (name: string) => store.orgs.get(name),
   };
@@ -57,7 +59,9 @@ export async function startEventing(parts: EventingParts): Promise<Eventing> {
     for (const name of due) dispatcher.wake(name);
   });
   return {
-    ...{ subscribers, dispatcher, wake },
+    subscribers,
+    dispatcher,
+    wake,
     events: new Events({ ...shared, onStored: wake }),
     serve(change) {
       subscribers.serve(change);

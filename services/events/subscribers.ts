@@ -18,7 +18,8 @@ export class Subscribers {
       const { org, project, environment, function: name } = fn.revision;
       return fn.subscriptions.map((subscription) => ({
         name: { org, project, environment, function: name, topic: subscription.topic },
-        ...{ fn, subscription },
+        fn,
+        subscription,
       }));
     });
     for (const [key, its] of Map.groupBy(all, (it) => placementKey(it.name)))

@@ -100,7 +100,13 @@ export class SandboxTokens {
     const id = randomBytes(16).toString("base64url");
     const expiresAt = Math.floor(Math.min(deadline, Date.now() + LIMITS.sandboxTokenMs));
     const claims: Claims = {
-      ...{ id, org, project, projectId, environment, version, invocation },
+      id,
+      org,
+      project,
+      projectId,
+      environment,
+      version,
+      invocation,
       function: revision.function,
       revision: revision.id,
       operations: operationsOf(revision),

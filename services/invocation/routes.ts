@@ -67,7 +67,9 @@ export async function passOn(
     ? incoming.pipe(new PassThrough())
     : null;
   const request = {
-    ...{ method: incoming.method ?? "GET", target, body },
+    method: incoming.method ?? "GET",
+    target,
+    body,
     headers: pairsOf(incoming.rawHeaders).flatMap((line) => (line[0].startsWith(":") ? [] : line)),
     isGrpc: isGrpc(incoming),
   };

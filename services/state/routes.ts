@@ -81,7 +81,8 @@ function changeFor(
   shared: z.infer<typeof Metadata>,
 ): StateChange {
   return changeOf({
-    ...{ key, etag },
+    key,
+    etag,
     value: operation === "delete" ? null : Buffer.from(jsonOf(value)),
     isFirstWrite: options?.concurrency === "first-write",
     metadata: { ...shared, ...metadata },

@@ -65,7 +65,8 @@ export function changeOf({ key, value, etag, isFirstWrite, metadata }: DaprChang
   if (!/^(?:-1|\d+)$/.test(ttl) || Number(ttl) > MOST_TTL_SECONDS)
     throw malformed(`ttlInSeconds must be a whole number up to ${MOST_TTL_SECONDS}, or -1 for none`);
   return {
-    ...{ key, value },
+    key,
+    value,
     etag: etag || (isFirstWrite && value ? null : undefined),
     ttlSeconds: Number(ttl) > 0 ? Number(ttl) : undefined,
   };

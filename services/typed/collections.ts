@@ -23,7 +23,8 @@ const revision = z.int().min(0);
 const where = z.unknown().optional();
 
 const Query = table({
-  ...{ name, where },
+  name,
+  where,
   orderBy: z.array(z.string().max(256)).max(LIMITS.orderFields).default([]),
   limit: z.int().min(1).max(LIMITS.recordsPerPage).default(100),
   cursor: z.string().nullish(),

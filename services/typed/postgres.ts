@@ -148,7 +148,9 @@ function settingsIn(text: string): Destination & pg.ClientConfig {
   const password = decoded(url.password);
   const mode = url.searchParams.get("sslmode") ?? "disable";
   return {
-    ...{ host: url.hostname.toLowerCase(), port: Number(url.port) || 5432, user },
+    host: url.hostname.toLowerCase(),
+    port: Number(url.port) || 5432,
+    user,
     password: () => password,
     database: decoded(url.pathname.slice(1)) || user,
     ssl: mode !== "disable" && { rejectUnauthorized: mode !== "no-verify" },

@@ -81,7 +81,11 @@ export class Queues {
     const heed = (name: string, data: unknown): Promise<void> =>
       hear(name, data).catch((err) => this.#logger.warn({ err, job: name }, "A wake is left to the patrol"));
     const worker: Worker = new Worker(role, ({ name, data }) => heed(name, data), {
-      ...{ ...OPTIONS, connection, concurrency: AT_ONCE, lockDuration: LOCK_MS, stalledInterval: LOCK_MS },
+      ...OPTIONS,
+      connection,
+      concurrency: AT_ONCE,
+      lockDuration: LOCK_MS,
+      stalledInterval: LOCK_MS,
       runRetryDelay: RETRY_MS,
     });
     // The shared connection reports an outage, once.

@@ -44,7 +44,9 @@ export class Records {
       checkRevision(id, old, revision);
       const updated_at = now.toISOString();
       const record: RecordRow = {
-        ...{ ...keyIn(space, id), data, updated_at },
+        ...keyIn(space, id),
+        data,
+        updated_at,
         revision: revision + 1,
         schema_version: schemaVersion,
         created_at: old?.created_at ?? updated_at,

@@ -54,8 +54,12 @@ export function changingColumnsOf(entry: Entry) {
   const value = JSON.stringify(promise.value);
   const texts = [promise.id, promise.param, promise.tags, callbacks, listeners];
   return {
-    ...{ state: promise.state, settled_at: promise.settledAt ?? null, value },
-    ...{ wake_at: wakeOf(entry) ?? null, ready_at: readyAt ?? null, holder: task?.pid ?? null },
+    state: promise.state,
+    settled_at: promise.settledAt ?? null,
+    value,
+    wake_at: wakeOf(entry) ?? null,
+    ready_at: readyAt ?? null,
+    holder: task?.pid ?? null,
     progress: JSON.stringify({ task, taskAt, callbacks, listeners }),
     bytes:
       PROMISE_BYTES +
@@ -74,8 +78,13 @@ export function entryOf(row: RecordRow & Pick<Row, "progress" | "ready_at">): En
 
 export function recordOf(row: RecordRow): PromiseRecord {
   return PromiseRecord.parse({
-    ...{ id: row.id, state: row.state, timeoutAt: row.timeout_at, createdAt: row.created_at },
-    ...{ param: JSON.parse(row.param), value: JSON.parse(row.value), tags: JSON.parse(row.tags) },
+    id: row.id,
+    state: row.state,
+    timeoutAt: row.timeout_at,
+    createdAt: row.created_at,
+    param: JSON.parse(row.param),
+    value: JSON.parse(row.value),
+    tags: JSON.parse(row.tags),
     ...(row.settled_at !== null && { settledAt: row.settled_at }),
   });
 }

@@ -48,14 +48,16 @@ export async function beginRun(transaction: Database, space: Space, promise: Beg
   const begun = transaction
     .insertInto("runs")
     .values({
-      ...{ project, environment, id: runOf(promise), name: nameOf(promise), state: "pending" },
-      ...{
-        created_at: promise.createdAt,
-        ends_at: promise.timeoutAt,
-        replays: 0,
-        cpu_usec: 0,
-        step_cpu: "{}",
-      },
+      project,
+      environment,
+      id: runOf(promise),
+      name: nameOf(promise),
+      state: "pending",
+      created_at: promise.createdAt,
+      ends_at: promise.timeoutAt,
+      replays: 0,
+      cpu_usec: 0,
+      step_cpu: "{}",
       deployment: activations.select("deployment").orderBy("position", "desc").limit(1),
     })
     .onConflict((conflict) => conflict.doNothing());

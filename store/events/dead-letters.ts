@@ -109,7 +109,16 @@ function shown(row: Delivery & { attributes: string }): DeadLetter {
   const { id, environment, function: fn, topic, attempts, error, invocation_id, due_at } = row;
   const { id: event_id, source, type } = JSON.parse(row.attributes);
   return {
-    ...{ id, environment, function: fn, topic, event_id, source, type, attempts },
-    ...{ error: error ?? "", invocation_id, died_at: due_at },
+    id,
+    environment,
+    function: fn,
+    topic,
+    event_id,
+    source,
+    type,
+    attempts,
+    error: error ?? "",
+    invocation_id,
+    died_at: due_at,
   };
 }

@@ -28,7 +28,9 @@ export class Executions {
   constructor(database: Database, logger: Logger) {
     this.#database = database;
     this.#batch = new Batch({
-      ...{ database, subject: "executions", logger },
+      database,
+      subject: "executions",
+      logger,
       insert: (transaction, rows) =>
         transaction
           .insertInto("executions")

@@ -151,7 +151,11 @@ export class Schedules {
       .orderBy("id", "desc")
       .execute();
     return rows.map(({ id, due_at, is_manual, state, held_until, count, deployment, error }) => ({
-      ...{ due_at: new Date(due_at).toISOString(), manual: is_manual === 1, count, deployment, error },
+      due_at: new Date(due_at).toISOString(),
+      manual: is_manual === 1,
+      count,
+      deployment,
+      error,
       state: state === "running" && (held_until ?? 0) <= now ? "interrupted" : state,
       execution_id: state === "missed" || state === "skipped" ? null : id,
     }));

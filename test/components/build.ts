@@ -48,7 +48,9 @@ const RECIPES = {
 export async function build(name) {
   const env = { ...process.env, ...OFFLINE };
   await make({
-    ...{ folder: TOOLCHAINS, files: new Map(PINS), env },
+    folder: TOOLCHAINS,
+    files: new Map(PINS),
+    env,
     command:
       "npm ci --prefix . --no-audit --no-fund && /usr/bin/python3 -m venv py && py/bin/pip install -qr requirements.txt",
   });

@@ -34,15 +34,29 @@ describe("the checks", () => {
   /** One call, from 100,000 to 100,050 ms, that wrote a value under the second of two deploys. */
   function soundHistory() {
     const call = {
-      ...{ id: "c", function: "f", project: "p", environment: "production", isMetered: true },
-      ...{ operation: "kv", bodyBytes: 20, beganAt: 100_000, endedAt: 100_050 },
-      ...{ status: 200, invocationId: "i", runner: "supervisor", answer: { id: "c", version: 2 } },
+      id: "c",
+      function: "f",
+      project: "p",
+      environment: "production",
+      isMetered: true,
+      operation: "kv",
+      bodyBytes: 20,
+      beganAt: 100_000,
+      endedAt: 100_050,
+      status: 200,
+      invocationId: "i",
+      runner: "supervisor",
+      answer: { id: "c", version: 2 },
     };
     const record = { invocation_id: "i", function: "f", runner: "", start_unix_ms: 100_010 };
     const changeTo = (value) => ({ setting: "p/production", value, beganAt: value, endedAt: value });
     return {
-      ...{ ...emptyHistory(), call, record },
-      ...{ calls: [call], records: [record], changes: [changeTo(1), changeTo(2)] },
+      ...emptyHistory(),
+      call,
+      record,
+      calls: [call],
+      records: [record],
+      changes: [changeTo(1), changeTo(2)],
       runs: new Map([["c", [100_020]]]),
       stored: new Map([["c", { bytes: 20, isIntact: true }]]),
     };

@@ -53,11 +53,14 @@ export class Member {
         BIN,
       ],
       env: {
-        ...{ TMPDIR: this.temporary, LOAMS_SHUTDOWN_SECONDS: String(SHUTDOWN_SECONDS), ...env },
+        TMPDIR: this.temporary,
+        LOAMS_SHUTDOWN_SECONDS: String(SHUTDOWN_SECONDS),
+        ...env,
         // Otherwise a busy machine would decide where calls run.
         LOAMS_BURST_CPU_PERCENT: "100",
         // So that revisions are undeployed, and artifacts removed, within a few rounds.
-        ...{ LOAMS_KEEP_DEPLOYMENTS: "3", LOAMS_ARTIFACT_GRACE_SECONDS: "30" },
+        LOAMS_KEEP_DEPLOYMENTS: "3",
+        LOAMS_ARTIFACT_GRACE_SECONDS: "30",
       },
     });
     this.server = server;

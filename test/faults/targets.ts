@@ -42,7 +42,9 @@ export function targetsOf({ witness, component, hasKnative }) {
       "site",
       { contract: "static", dir: "site" },
       {
-        ...{ operations: ["call"], isMetered: false, isStatic: true },
+        operations: ["call"],
+        isMetered: false,
+        isStatic: true,
         pathOf: ({ answerBytes }) => `/fn/${PROJECT}/site/${answerBytes ? "large" : "small"}.json`,
       },
     ),

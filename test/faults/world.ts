@@ -24,7 +24,10 @@ export async function startWorld(parts) {
   );
   const [gateway] = members;
   const world = {
-    ...{ witness, members, gateway, knative },
+    witness,
+    members,
+    gateway,
+    knative,
     targets: targetsOf({ witness: witness.host, component: wasm?.entry, hasKnative: parts.knative }),
     history: { ...emptyHistory(), runs: witness.runs, events: witness.events },
     api: (...request) => gateway.api(gateway.token, ...request),

@@ -28,7 +28,10 @@ const TEXTS = [
     .map((path) => readFileSync(path, "utf8")),
 ];
 const WRANGLER = {
-  ...{ name: "shop", main: "index.js", compatibility_date: "2026-09-01", vars: { A: { b: [1] } } },
+  name: "shop",
+  main: "index.js",
+  compatibility_date: "2026-09-01",
+  vars: { A: { b: [1] } },
   assets: { directory: "public", run_worker_first: ["/api/*"] },
   triggers: { crons: ["0 2 * * 1"] },
   kv_namespaces: [{ binding: "KV", id: "1" }],

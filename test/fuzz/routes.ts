@@ -14,7 +14,10 @@ const SITE = siteOf(
   { org: "acme", project: "my_shop", environment: "production" },
   {
     functions: ["api", "api_v2", "hidden"].map((name) => ({
-      ...{ name, version: "v1", contract: "fetch", public: name !== "hidden" },
+      name,
+      version: "v1",
+      contract: "fetch",
+      public: name !== "hidden",
       hosts: name === "api" ? ["shop.example"] : [],
       environments: { production: { runner: "supervisor" } },
     })),

@@ -31,8 +31,10 @@ export class Bucket {
 
   async get(key: string, options?: OnlyIf & { range?: Range | Headers }): Promise<R2Object | null> {
     const { status, json, rest } = await this.#wire.read<Head>("get", {
-      ...{ object: String(key), onlyIf: conditionOf(options?.onlyIf) },
-      ...{ ...rangeOf(options?.range), ...ssecOf(options) },
+      object: String(key),
+      onlyIf: conditionOf(options?.onlyIf),
+      ...rangeOf(options?.range),
+      ...ssecOf(options),
     });
     if (status === 404) return null;
     return status === 412 ? new BucketObject(json) : new BucketObjectBody(json, rest);
@@ -40,8 +42,11 @@ export class Bucket {
 
   async put(key: string, value: unknown, options?: OnlyIf & PutOptions): Promise<R2Object | null> {
     const request = {
-      ...{ object: String(key), onlyIf: conditionOf(options?.onlyIf) },
-      ...{ ...attributesOf(options ?? {}), ...checksumOf(options ?? {}), ...ssecOf(options) },
+      object: String(key),
+      onlyIf: conditionOf(options?.onlyIf),
+      ...attributesOf(options ?? {}),
+      ...checksumOf(options ?? {}),
+      ...ssecOf(options),
     };
     const { status, json } = await this.#wire.write<Head>("put", request, value);
     return status === 412 ? null : new BucketObject(json);

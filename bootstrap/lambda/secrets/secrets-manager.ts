@@ -26,8 +26,12 @@ export async function readSecret(
     region: env.AWS_REGION,
     endpoint: env.AWS_ENDPOINT_URL_SECRETS_MANAGER,
     credentials: { accessKeyId, secretAccessKey, sessionToken: env.AWS_SESSION_TOKEN },
-    ...{ ignoreConfiguredEndpointUrls: true, useFipsEndpoint: false, useDualstackEndpoint: false },
-    ...{ defaultsMode: "standard", retryMode: "standard", maxAttempts: 3 },
+    ignoreConfiguredEndpointUrls: true,
+    useFipsEndpoint: false,
+    useDualstackEndpoint: false,
+    defaultsMode: "standard",
+    retryMode: "standard",
+    maxAttempts: 3,
   });
   try {
     const { SecretString: value } = await client.send(new GetSecretValueCommand({ SecretId }), {

@@ -33,7 +33,8 @@ export function signedIn(
   const [id = "", seconds = "", header] = ["id", "timestamp", "signature"].map(part);
   if (header === undefined) return undefined;
   return {
-    ...{ preamble: `${id}.${seconds}.`, seconds },
+    preamble: `${id}.${seconds}.`,
+    seconds,
     signatures: valuesOf(header, " ", "v1,").map((base64) => Buffer.from(base64, "base64")),
     keyOf: (secret) =>
       secret.startsWith("whsec_") ? Buffer.from(secret.slice(6), "base64") : Buffer.from(secret),

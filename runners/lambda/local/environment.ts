@@ -93,7 +93,11 @@ export class Environment implements Runtime {
     };
     try {
       const sandbox = await sandboxes.start({
-        ...{ isolation: "none", org: CGROUP_OWNER, args: [], env, codeFolder: code.folder },
+        isolation: "none",
+        org: CGROUP_OWNER,
+        args: [],
+        env,
+        codeFolder: code.folder,
         program: layer && !existsSync(own) ? join(layer.folder, "bootstrap") : own,
         memoryBytes: settings.MemorySize * MIB,
         async prepare(working) {

@@ -97,8 +97,14 @@ export class Reports {
     const { isDraining, inFlight, parts } = this.#hall;
     const { healthy = false, detail = "not offered" } = this.#told.get(runner) ?? {};
     const state = {
-      ...{ healthy, detail, isolation: parts.isolation, isDraining, ...this.#cpu },
-      ...{ isSaturated: this.#busyBeats >= BEATS_TO_SATURATE, memory: this.#memory, calls: inFlight.size },
+      healthy,
+      detail,
+      isolation: parts.isolation,
+      isDraining,
+      ...this.#cpu,
+      isSaturated: this.#busyBeats >= BEATS_TO_SATURATE,
+      memory: this.#memory,
+      calls: inFlight.size,
     };
     return messageFrame({ state, changed, gone } satisfies Report);
   }

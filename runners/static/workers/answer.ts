@@ -47,7 +47,9 @@ function pageAnswer({ name, file, status }: Page, asked: RequestHeaders): Repres
   const isCacheable = asked.authorization === undefined && asked.range === undefined;
   return represent(
     {
-      ...{ file, status, varies: [] },
+      file,
+      status,
+      varies: [],
       type: type === null ? [] : ["content-type", type.startsWith("text/") ? `${type}; charset=utf-8` : type],
       caching: [...(isCacheable ? ["cache-control", REVALIDATE] : []), "cf-cache-status", "HIT"],
     },

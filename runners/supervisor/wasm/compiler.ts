@@ -55,7 +55,12 @@ async function run<T>(
 ): Promise<{ output: T; cpuUsec: number }> {
   signal.throwIfAborted();
   const sandbox = await host.sandboxes.start({
-    ...{ isolation, program, args, prepare, org: owner.org, memoryBytes: bounds.memoryBytes },
+    isolation,
+    program,
+    args,
+    prepare,
+    org: owner.org,
+    memoryBytes: bounds.memoryBytes,
     env: { RAYON_NUM_THREADS: String(threads) },
   });
   void sandbox.exited.then(() => handOver(host, sandbox, owner));

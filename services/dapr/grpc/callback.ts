@@ -29,7 +29,9 @@ export async function callBack<In extends DescMessage, Out extends DescMessage>(
   headers: HeaderLines = [],
 ): Promise<Reply<Out>> {
   const { invocationId, body, ...response } = await send({
-    ...{ method: "POST", target: `/${parent.typeName}/${name}`, isGrpc: true },
+    method: "POST",
+    target: `/${parent.typeName}/${name}`,
+    isGrpc: true,
     headers: ["content-type", GRPC_TYPE, ...metadataIn(forwardable(headers))],
     body: Readable.from([frameOf(input, message)], { objectMode: false }),
   });

@@ -28,7 +28,11 @@ export class TopicEvents {
     if (!address) return { status: "RETRY", cause: `The app lists no subscription to ${topic}` };
     const { id, source, type, specversion, datacontenttype, ...extensions } = event.attributes;
     const request = {
-      ...{ id, source, type, topic, data: event.data },
+      id,
+      source,
+      type,
+      topic,
+      data: event.data,
       ...address,
 
       specVersion: specversion,

@@ -72,7 +72,9 @@ export class Connection {
     let cause: string;
     try {
       const { statusCode, body } = await request(this.#settings.url, {
-        ...{ method: "POST", body: JSON.stringify(this.enveloped(kind, data)), dispatcher: this.#agent },
+        method: "POST",
+        body: JSON.stringify(this.enveloped(kind, data)),
+        dispatcher: this.#agent,
         headers: { ...this.#headers, "content-type": "application/json" },
         signal: AbortSignal.timeout(REQUEST_MS),
       });

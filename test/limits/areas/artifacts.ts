@@ -41,7 +41,8 @@ export function artifacts(rig) {
   };
   const stream = (bytes, { token = rig.server.operator, org = "default", isDeclared } = {}) =>
     padded(`${rig.server.adminUrl}/v1/artifacts/${"0".repeat(64)}?org=${org}`, "", bytes, {
-      ...{ method: "PUT", isDeclared },
+      method: "PUT",
+      isDeclared,
       headers: { authorization: `Bearer ${token}`, "content-type": "application/zip" },
     });
 

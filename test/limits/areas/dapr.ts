@@ -66,7 +66,9 @@ export function dapr(rig) {
   async function call(method, message) {
     const session = connect(rig.server.url);
     const stream = session.request({
-      ...{ ":method": "POST", ":authority": "grpc--dapr--dev.localhost", "content-type": "application/grpc" },
+      ":method": "POST",
+      ":authority": "grpc--dapr--dev.localhost",
+      "content-type": "application/grpc",
       ":path": `/${Dapr.typeName}/${method.name}`,
     });
     const ending = await new Promise((resolve, reject) => {

@@ -101,7 +101,9 @@ export function durable(rig) {
     { under: 1000, over: 10_000, refusal: "1000 may wait", cpuSeconds: 30 },
     async (count) => {
       const { id: awaited } = (await ask("promise.create", promise({ tags: TARGET }))).json.data.promise;
-      await inBatches(count, (i) => ask("promise.register_listener", { awaited, address: `poll://any@g${i}` }));
+      await inBatches(count, (i) =>
+        ask("promise.register_listener", { awaited, address: `poll://any@g${i}` }),
+      );
     },
   );
 

@@ -134,7 +134,14 @@ export function manifests(rig) {
 
   rig.takes("a build's log is cut to what the server takes", {}, async () => {
     const source = list(20, (i) => `import "./${text(2000)}${i}";`).join("\n");
-    await expect(rig.deploy(project("broken", named(10, () => ({ source }))))).rejects.toThrow("Could not build");
+    await expect(
+      rig.deploy(
+        project(
+          "broken",
+          named(10, () => ({ source })),
+        ),
+      ),
+    ).rejects.toThrow("Could not build");
     expect((await rig.api("GET", "/v1/projects/broken/deployments")).json[0].build_log).toHaveLength(65_536);
   });
 
