@@ -12,7 +12,7 @@ import { type Gathered, gatherSources } from "./workspace/sources.ts";
 /** How a line of a build's log names a file. */
 const PLACE = /^(\S.*?):\d+:\d+: /gm;
 
-export interface Success extends Gathered {
+interface Success extends Gathered {
   root: string;
   build: Build;
   secrets: DevSecrets;

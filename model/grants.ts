@@ -25,7 +25,7 @@ export const GRANT_FIELDS = {
 };
 
 /** Those that only a typed function can use, through its `ctx`. */
-export const TYPED_GRANT_FIELDS = {
+const TYPED_GRANT_FIELDS = {
   collections: z
     .record(Name, z.enum(["read", "write"]))
     .optional()

@@ -33,7 +33,7 @@ export interface InternalCause {
   onAdmitted?(call: AdmittedCall): void;
 }
 
-export interface AdmittedCall {
+interface AdmittedCall {
   invocationId: string;
   /** What it has used so far, if its runner can tell. */
   cpuUsec(): number | undefined;

@@ -36,7 +36,7 @@ export const MANIFEST_FILE = "loams.toml";
 
 /** `typed` is a way of writing a function, and is built into a `fetch` artifact. */
 const Style = z.enum(["fetch", "http-port", "static", "typed"]);
-export type Style = z.infer<typeof Style>;
+type Style = z.infer<typeof Style>;
 
 const Isolation = z
   .enum(["function", "tenant"])

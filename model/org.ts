@@ -7,7 +7,7 @@ import { table } from "./problems.ts";
 export const DEFAULT_ORG = "default";
 
 /** Each role may do all that those before it may. */
-export const ROLES = ["viewer", "developer", "admin", "operator"] as const;
+const ROLES = ["viewer", "developer", "admin", "operator"] as const;
 export const Role = z.enum(ROLES);
 export type Role = z.infer<typeof Role>;
 

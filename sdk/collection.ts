@@ -32,7 +32,7 @@ export interface StoredRecord<Data> {
   updatedAt: string;
 }
 
-export interface Query {
+interface Query {
   where?: Filter | undefined;
   /** Fields, each with "-" before it for descending. */
   orderBy?: readonly string[] | undefined;
@@ -51,7 +51,7 @@ export interface Filter {
   [field: string]: Scalar | Comparisons | Filter | readonly Filter[] | undefined;
 }
 
-export type Comparisons = Partial<
+type Comparisons = Partial<
   Record<"eq" | "ne" | "lt" | "lte" | "gt" | "gte" | "startsWith" | "contains", Scalar> &
     Record<"in" | "notIn", readonly Scalar[]>
 >;

@@ -46,7 +46,7 @@ export interface Context {
 }
 
 /** JSON values that belong to one function, environment and caller tenant. */
-export interface KeyValues {
+interface KeyValues {
   get<Value = unknown>(key: string): Promise<Value | undefined>;
   set(key: string, value: unknown, options?: { ttlSeconds?: number }): Promise<void>;
   delete(key: string): Promise<void>;

@@ -46,7 +46,7 @@ export interface State {
   transact(changes: readonly StateChange[]): Promise<void>;
 }
 
-export interface StateOptions {
+interface StateOptions {
   /** The write fails with `CONFLICT` unless the key still has this ETag, or with null, still has no value. */
   etag?: string | null;
   /** Whole seconds. Without it, or with 0, the value does not expire. */

@@ -10,7 +10,7 @@ export interface Schema<Input = unknown, Output = Input> {
   };
 }
 
-export type Checked<Value> =
+type Checked<Value> =
   { readonly value: Value; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
 
 export interface Issue {

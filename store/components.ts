@@ -13,7 +13,7 @@ export type StoredComponent = z.infer<typeof StoredComponent>;
 /** Secret stores have one set of names. Each environment has another, for its bindings and brokers together. */
 export type Slot = Pick<Component, "org" | "environment" | "name">;
 
-export function slotOf({ environment, name }: Slot): string {
+function slotOf({ environment, name }: Slot): string {
   return `${environment ?? "secrets"}/${name}`;
 }
 

@@ -5,7 +5,7 @@ import type { Server } from "node:net";
 import { pathToFileURL } from "node:url";
 
 /** What Express, Koa, Fastify and Node's own servers have in common. */
-export interface ExportedApp {
+interface ExportedApp {
   listen(options: { port: number; host: string }): unknown;
 }
 

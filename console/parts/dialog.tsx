@@ -12,7 +12,7 @@ import { Failure, Warnings } from "./states.tsx";
 /** A text is told in passing. Anything else stays in the dialog, until it is closed. */
 export type Outcome = string | VNode | undefined;
 
-export interface Question {
+interface Question {
   title: string;
   children?: ComponentChildren;
   /** On the button that says yes. Without it there is only something to read. */

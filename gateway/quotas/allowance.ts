@@ -5,9 +5,9 @@
 import { coalesced } from "../../model/repeat.ts";
 
 /** Undefined when the others can't be asked. */
-export type Verdict = boolean | undefined;
+type Verdict = boolean | undefined;
 
-export abstract class Allowance {
+abstract class Allowance {
   /** Calls that wait are answered by the first request that begins after they came. It never rejects. */
   protected readonly ask = coalesced(() => this.#ask());
   readonly #waiting: ((verdict: Verdict) => void)[] = [];

@@ -10,7 +10,7 @@ export const FieldType = z.enum(["string", "number", "boolean", "array"]);
 export type FieldType = z.infer<typeof FieldType>;
 
 /** What every record has beside its data. */
-export const OWN_FIELDS = ["$id", "$createdAt", "$updatedAt"] as const;
+const OWN_FIELDS = ["$id", "$createdAt", "$updatedAt"] as const;
 
 /** A step of an index, or of a query's order. */
 export interface Ordering {

@@ -70,7 +70,7 @@ export interface Running {
   call(name: string, input: unknown, hold: Hold): Call;
 }
 
-export const ExecutionStatus = z.enum(["succeeded", "failed", "refused", "cancelled"]);
+const ExecutionStatus = z.enum(["succeeded", "failed", "refused", "cancelled"]);
 
 export const Execution = z.object({
   id: z.string().describe("Also its invocation's id, in logs and in usage records"),

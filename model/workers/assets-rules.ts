@@ -25,7 +25,7 @@ const UrlText = z
   .regex(/^(?:\/|https:\/\/[^/]+\/)/, `must start with "/" or "${HTTPS}"`)
   .regex(/^[!-~]*$/, "must be in ASCII, with no spaces");
 
-export const UrlPattern = UrlText.superRefine((text, context) => {
+const UrlPattern = UrlText.superRefine((text, context) => {
   const message = patternProblem(text);
   if (message) context.addIssue({ code: "custom", message });
 });

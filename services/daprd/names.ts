@@ -2,7 +2,7 @@
 import { sha256 } from "../../model/digest.ts";
 import type { Slot, StoredComponent } from "../../store/components.ts";
 
-export function idOf(...parts: (string | null)[]): string {
+function idOf(...parts: (string | null)[]): string {
   return sha256(JSON.stringify(parts)).slice(0, 16);
 }
 

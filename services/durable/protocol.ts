@@ -71,7 +71,7 @@ function respond(envelope: Envelope, answer: Answer): Response {
   return Response.json(enveloped(envelope, answer, action), { status: answer.status });
 }
 
-export function enveloped({ kind, head }: z.infer<typeof Kinded>, answer: Answer, action?: object): object {
+function enveloped({ kind, head }: z.infer<typeof Kinded>, answer: Answer, action?: object): object {
   const { status, reason, ...data } = answer;
   return { kind, head: { ...head, status }, data: reason ?? { ...data, action } };
 }

@@ -32,7 +32,7 @@ export interface BulkPublication extends Destination {
 }
 
 /** Sends an event out to one of an org's brokers. */
-export type Broker = (topic: string, event: CloudEvent, metadata: Metadata) => Promise<void>;
+type Broker = (topic: string, event: CloudEvent, metadata: Metadata) => Promise<void>;
 
 /** The broker of that name, if the caller's org has one. It then takes the events in place of the queue. */
 export type BrokerOf = (caller: Caller, pubsub: string) => Promise<Broker | undefined>;

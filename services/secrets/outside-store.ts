@@ -1,5 +1,5 @@
 /** A store other than the built-in one, as one org has it. Its calls have deadlines, and reject with a `LoamsError`. */
-export interface OutsideStore {
+interface OutsideStore {
   /** Nothing, if it has no such key. */
   read(key: string): Promise<string | undefined>;
   has(key: string): Promise<boolean>;

@@ -10,7 +10,7 @@ import { newKey } from "../cipher.ts";
 import type { Sealer } from "../sealer.ts";
 import type { Database, Tables } from "../tables.ts";
 
-export const LEASE_MS = 10_000;
+const LEASE_MS = 10_000;
 const RENEW_MS = 2000;
 
 /** Leases go by the database's clock, so the members' clocks need not agree. */

@@ -2,7 +2,7 @@
 import type { Redis } from "ioredis";
 import { z } from "zod";
 
-export const HOLD_MS = 5000;
+const HOLD_MS = 5000;
 
 const NOW = `local time = redis.call("TIME")
   local now = time[1] * 1000 + math.floor(time[2] / 1000)`;

@@ -38,7 +38,7 @@ export interface Claim {
   until: number;
 }
 
-export interface Failure {
+interface Failure {
   attempts: number;
   error: string;
   invocation_id: string | null;

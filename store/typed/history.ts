@@ -18,7 +18,7 @@ function within(scope: Scope) {
 }
 
 /** The id that has so many newer ones in the scope, below `before`. */
-export async function idAfter(
+async function idAfter(
   database: Database,
   table: History,
   scope: Scope,

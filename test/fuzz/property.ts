@@ -3,6 +3,8 @@ import { expect } from "vitest";
 import { LoamsError } from "../../model/errors.ts";
 
 const { FUZZ_SEED, FUZZ_TIMES = 1 } = process.env;
+if (FUZZ_SEED)
+  console.log(`For the same cases again: FUZZ_SEED=${FUZZ_SEED} FUZZ_TIMES=${FUZZ_TIMES} npm run fuzz`);
 
 /** No input here is over 2 MB. These are far above what a sound parser takes, and are there to catch a blow-up. */
 const MOST_CPU_MS = 5000;

@@ -44,7 +44,7 @@ export async function valkeyServer(...flags) {
   return { ...server, port, url, fresh: () => `${url}/${used++}` };
 }
 
-export async function s3Server() {
+async function s3Server() {
   const port = await freePort();
   const folder = scratch();
   const env = {
@@ -75,7 +75,7 @@ export function newKeyFile() {
 }
 
 /** The settings as flags of `loams serve` and `loams restore`. */
-export function argsOf(settings) {
+function argsOf(settings) {
   return Object.entries(settings).flatMap(([name, url]) => [`--${name}`, url]);
 }
 

@@ -19,7 +19,7 @@ export const LOGIN = { username: "loams", password: "open:sesame", identityToken
 export const AUTH = Buffer.from(`${LOGIN.username}:${LOGIN.password}`).toString("base64");
 const PASSWORD_BCRYPT = "$2b$04$MhrPer/zxtBNN3DmbLJ77O5fAO/JD4cBK4CTUqEIbbYO0LCbuOrw.";
 
-export const ARCHITECTURE = process.arch === "x64" ? "amd64" : process.arch;
+const ARCHITECTURE = process.arch === "x64" ? "amd64" : process.arch;
 export const OCI = "application/vnd.oci.image";
 const LISTENING = /listening on (127\.0\.0\.1:\d+)/;
 

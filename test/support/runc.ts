@@ -26,7 +26,7 @@ let store;
  * config.json. An image that has been unpacked is not asked for again, as on a node. With `sharesBase`, nor is its
  * first layer unpacked again, which is nearly all of it.
  */
-export function pullImage(image, { authFile, sharesBase } = {}) {
+function pullImage(image, { authFile, sharesBase } = {}) {
   store ??= scratch({ "anonymous.json": "{}" });
   return pulls.run("layout", async () => {
     const key = image.split("@").at(-1);

@@ -40,7 +40,7 @@ export function runsOf(count) {
   return outside ? Math.ceil(count / 4) : count;
 }
 
-export async function newSettings() {
+async function newSettings() {
   return { data: scratch(), ...(await outside?.()) };
 }
 

@@ -6,7 +6,7 @@ import { expect } from "vitest";
 import { atEnd, scratch } from "./cleanup.ts";
 import { get } from "./http.ts";
 
-export const ECHO = "export default async (ctx, input) => ({ input, caller: ctx.caller });";
+const ECHO = "export default async (ctx, input) => ({ input, caller: ctx.caller });";
 
 /** Its input is a list of steps such as `["storage.get", "key"]`, and its output what each gave or rejected with. */
 export const PROBE = `export default async (ctx, { steps }) => {

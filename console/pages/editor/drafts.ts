@@ -1,7 +1,7 @@
 /** What has been typed and not saved, and how it lies over what the server has. */
 import type { WorkspaceFile } from "../../documents.ts";
 
-export interface Draft {
+interface Draft {
   /** Null deletes the file. */
   content: string | null;
   /** The digest of what the typing began from. The server takes the draft only while it still has that. */

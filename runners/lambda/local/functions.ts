@@ -3,7 +3,7 @@ import { z } from "zod";
 import { ApiError } from "./api-error.ts";
 import { MOST_UNZIPPED_BYTES, type Package, tooLargeUnzipped } from "./packages.ts";
 
-export const LATEST = "$LATEST";
+const LATEST = "$LATEST";
 export const ARN = "arn:aws:lambda:local:000000000000";
 /** AWS takes seconds. This is long enough to catch a caller that does not wait. */
 const CHANGE_MS = 20;

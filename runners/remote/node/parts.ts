@@ -2,7 +2,7 @@ import type { LogEntry, Logger } from "../../../model/log.ts";
 import type { Artifact, InvocationContext, Revision, Runner, Usage } from "../../runner.ts";
 
 /** A call that started on this node. Times are in milliseconds since the epoch. */
-export interface SettledCall {
+interface SettledCall {
   revision: Revision;
   context: InvocationContext;
   startedAt: number;

@@ -46,7 +46,7 @@ export function recordsOfNoCall(history) {
 }
 
 /** A kill takes the calls in flight and the open batch. One whose end no client saw may run on until its `wall_ms`. */
-export function mayBeLost({ beganAt, endedAt, answer }, { kills }) {
+function mayBeLost({ beganAt, endedAt, answer }, { kills }) {
   const settledBy = (answer ? endedAt : Math.max(endedAt, beganAt + WALL_MS)) + SETTLING_MS;
   return kills.some(({ workingAt, killedAt }) => beganAt <= killedAt && settledBy >= workingAt - BATCH_MS);
 }

@@ -139,7 +139,7 @@ export function descriptors(rig) {
     },
   );
 
-  rig.cut("client connections", { under: 245, over: 3000, most: 250 }, async (count) => {
+  rig.cut("client connections", { under: 250, over: 3000, most: 253 }, async (count) => {
     const { port, pathname } = new URL(`${it.app}/hello`);
     const sockets = [];
     let answered = 0;

@@ -15,7 +15,7 @@ const FLAG_OF_FIELD = {
   affinity: "affinity",
 };
 
-export const CONFIG_MAPS = "/api/v1/namespaces/knative-serving/configmaps";
+const CONFIG_MAPS = "/api/v1/namespaces/knative-serving/configmaps";
 
 function* refusalsOf({ metadata, spec: { template } }, features, mostSeconds) {
   const { spec } = template;
