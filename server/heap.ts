@@ -12,6 +12,8 @@ const QUIET_UTILIZATION = 0.015;
 const LEAST_GROWTH_BYTES = 64 * MIB;
 /** Compacting stops the server for a time that grows with what is alive. */
 const MOST_COMPACTED_BYTES = 96 * MIB;
+/** Pages go back to the system a little after a collection. */
+const PAGES_RETURN_MS = 1000;
 
 export function shrinkWhenQuiet(): Disposable {
   let since = performance.eventLoopUtilization();
@@ -22,11 +24,11 @@ export function shrinkWhenQuiet(): Disposable {
       collectGarbage({ type: "major" });
       if (process.memoryUsage().heapUsed < MOST_COMPACTED_BYTES)
         collectGarbage({ type: "major", flavor: "last-resort" });
-      tidyBytes = Number.POSITIVE_INFINITY;
-    } else {
-      // Pages go back a little after the collection.
-      tidyBytes = Math.min(tidyBytes, process.memoryUsage.rss());
+      setTimeout(() => {
+        tidyBytes = process.memoryUsage.rss();
+      }, PAGES_RETURN_MS).unref();
     }
+    tidyBytes = Math.min(tidyBytes, process.memoryUsage.rss());
     since = performance.eventLoopUtilization();
   }, QUIET_MS).unref();
 }
