@@ -11,6 +11,7 @@ import { Packages } from "../../runners/lambda/local/packages.ts";
 import { openBackends } from "../../store/backends.ts";
 import { GroupCommit } from "../../store/group-commit.ts";
 import { atEnd, scratch } from "../support/cleanup.ts";
+import { get } from "../support/http.ts";
 import { lacks } from "../support/machine.ts";
 import { lacksDisks, mountDisk } from "./disk.ts";
 import { Member } from "./member.ts";
@@ -141,6 +142,10 @@ test.skipIf(lacksDisks() || lacks("bubblewrap"))(
     for (const disk of Object.values(member.disks)) disk.fill();
     const refused = await member.api(member.token, "POST", "/v1/orgs", { name: "acme" });
     expect(refused.json.error).toMatchObject({ code: "UNAVAILABLE", retryable: true });
+    const headers = { authorization: `Bearer ${member.token}`, "transfer-encoding": "chunked" };
+    const upload = { method: "PUT", headers, body: randomBytes(10_000) };
+    const { json } = await get(`${member.address.admin_url}/v1/artifacts/${"0".repeat(64)}`, upload);
+    expect(json.error).toMatchObject({ code: "UNAVAILABLE", retryable: true });
     expect((await member.api(member.token, "GET", "/v1/orgs")).status).toBe(200);
 
     for (const disk of Object.values(member.disks)) disk.free();
