@@ -40,15 +40,13 @@ export class Client {
     for (const [name, value] of Object.entries({ org: this.#org, ...query })) {
       if (value !== undefined) url.searchParams.set(name, String(value));
     }
-    const isBytes = body instanceof Uint8Array;
+    const content = contentOf(body);
     const ask = isRollout ? (await import("./patient-fetch.ts")).patientFetch : fetch;
     const response = await ask(url, {
       method,
-      headers: {
-        authorization: `Bearer ${token}`,
-        "content-type": isBytes ? "application/zip" : "application/json",
-      },
-      body: isBytes ? body : JSON.stringify(body),
+      headers: { authorization: `Bearer ${token}`, ...content.headers },
+      body: content.body,
+      duplex: "half",
     }).catch((error: Error) => {
       const cause = systemCodeOf(error.cause) ?? messageOf(error.cause);
       throw new LoamsError(
@@ -68,4 +66,15 @@ export class Client {
     const problem = `${this.#credentials.url} answered ${status}, but not as the control API does`;
     return new LoamsError("UPSTREAM_ERROR", `${problem}. Use the admin URL, which has port 8788 by default`);
   }
+}
+
+function contentOf(body: object | undefined): {
+  headers: Record<string, string>;
+  body: ReadableStream | string;
+} {
+  if (!(body instanceof Uint8Array))
+    return { headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
+  // `fetch` would copy bytes that are not in a stream, and an artifact may have 256 MiB.
+  const headers = { "content-type": "application/zip", "content-length": String(body.length) };
+  return { headers, body: ReadableStream.from([body]) };
 }
