@@ -1,8 +1,6 @@
 import { Readable } from "node:stream";
+import { memoryFor } from "../model/body.ts";
 import type { FairShare } from "../model/fair-share.ts";
-
-/** What a chunk costs however small it is, so that a body in single bytes can't pass for a cheap one. */
-const CHUNK_BYTES = 256;
 
 /** A request's body, which may be read ahead for a runner that takes it whole and still be given to another. */
 export class HeldBody {
@@ -32,8 +30,8 @@ export class HeldBody {
       this.#chunks.push(chunk);
       bytes += chunk.length;
       if (bytes > mostBytes) return "too large";
-      if (!this.#memory.take(this.#org, chunk.length + CHUNK_BYTES)) return "no room";
-      this.#heldBytes += chunk.length + CHUNK_BYTES;
+      if (!this.#memory.take(this.#org, memoryFor(chunk))) return "no room";
+      this.#heldBytes += memoryFor(chunk);
     }
     this.#isWhole = true;
     return bytes > mostBytes ? "too large" : "whole";

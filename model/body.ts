@@ -4,6 +4,13 @@ import { LoamsError } from "./errors.ts";
 import type { FairShare } from "./fair-share.ts";
 import { KIB, MIB } from "./limits.ts";
 
+/** What a chunk costs however small it is, so that a body in single bytes can't pass for a cheap one. */
+const CHUNK_BYTES = 256;
+
+export function memoryFor(chunk: Uint8Array): number {
+  return chunk.length + CHUNK_BYTES;
+}
+
 /** Reads a stream whole. `take` is asked for room as the bytes come. A refusal leaves the stream open, to be answered. */
 export async function readWhole(
   stream: Readable,
@@ -16,7 +23,7 @@ export async function readWhole(
   for await (const chunk of stream.iterator({ destroyOnReturn: false })) {
     bytes += chunk.length;
     if (bytes > mostBytes) throw tooLarge(subject, mostBytes);
-    if (!take(chunk.length)) throw noRoom();
+    if (!take(memoryFor(chunk))) throw noRoom();
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
