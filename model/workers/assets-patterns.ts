@@ -78,7 +78,7 @@ export class Pattern {
 
 /** Puts captures where their names stand. Undefined if that would come to over `most` characters. */
 export function fill(template: string, captures: Captures, most: number): string | undefined {
-  let length = template.length;
+  let length = 0;
   const filled = template.replace(PLACEHOLDER, (word) => {
     // The longest that the word starts with, so that text may follow a name at once.
     let name = "";
@@ -89,7 +89,7 @@ export function fill(template: string, captures: Captures, most: number): string
     length += value.length;
     return length > most ? "" : value + word.slice(1 + name.length);
   });
-  return length > most ? undefined : filled;
+  return length > most || filled.length > most ? undefined : filled;
 }
 
 function globOf(text: string): Glob {

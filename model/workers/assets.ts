@@ -28,7 +28,7 @@ export const RunWorkerFirst = z.union(
       .max(LIMITS.assetPatterns)
       .refine((all) => all.some((it) => it.startsWith("/")), 'needs a pattern that does not start with "!"'),
   ],
-  "must be true, false or a list of patterns",
+  `must be true, false or a list of at most ${LIMITS.assetPatterns} patterns`,
 );
 
 export const AssetsConfig = table({

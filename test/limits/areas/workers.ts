@@ -8,6 +8,7 @@ import { GIB, KIB, list, MIB, named, nestedLists, ok, text } from "../requests.t
 import { grow } from "./manifests.ts";
 
 const SOURCE = 'export default { fetch: () => new Response("code"), scheduled() {} };';
+const NAVIGATION = { headers: { "sec-fetch-mode": "navigate" } };
 const AT_MOST_100 = { under: 100, over: 10_000, refusal: "at most 100 entries" };
 const AT_MOST_1000 = { under: 1000, over: 30_000, refusal: "at most 1000 entries" };
 
@@ -117,7 +118,7 @@ export function workers(rig) {
 
   rig.limit(
     "patterns of run_worker_first",
-    { under: 100, over: 50_000, refusal: /at most 100 entries/ },
+    { under: 100, over: 50_000, refusal: "at most 100 patterns" },
     (count) => called(withAssets({}, { run_worker_first: list(count, (i) => `/${i}/*`) })),
   );
   rig.limit("characters of one", { under: 100, over: 1e6, refusal: /at most 100 characters/ }, (length) =>
@@ -129,7 +130,7 @@ export function workers(rig) {
     { under: 16 * KIB, over: 60_000, refusal: /^414/ },
     async (length) => {
       const { url } = await rig.deploy(withAssets({}, { not_found_handling: "single-page-application" }));
-      expect((await ok(get(`${url}/${text(length - 1)}`))).text).toBe("page");
+      expect((await ok(get(`${url}/${text(length - 1)}`, NAVIGATION))).text).toBe("page");
     },
   );
   rig.limit(
@@ -146,6 +147,7 @@ export function workers(rig) {
     const { url } = await rig.deploy(withAssets(files, { not_found_handling: "single-page-application" }));
     const { Agent, request } = await import("undici");
     const answer = await request(`${url}/${text(bytes / 100)}`, {
+      ...NAVIGATION,
       dispatcher: new Agent({ maxHeaderSize: MIB, pipelining: 0 }),
     });
     await ok({ status: answer.statusCode, text: await answer.body.text() });
