@@ -21,7 +21,7 @@ export interface Server extends DevControls {
   url: string;
   adminUrl: string;
   sandbox: NodeStatus["sandbox"];
-  /** Tells the world, through `server.json`, that it is there. */
+  /** Tells the world, through `server.json`, that it is there. If it can't, it closes. */
   announce(): Promise<void>;
   /** Lets calls finish for up to `shutdown_seconds`, or until `impatience` fires. */
   close(impatience?: AbortSignal): Promise<void>;
@@ -50,17 +50,22 @@ export async function assemble(parts: Parts, given: Given): Promise<Server> {
   if (peers.has("worker")) wired.typed.scheduler.start();
   const stopHearingPeers = wired.membership?.cluster.listen();
 
+  const close: Server["close"] = (impatience) => {
+    isStopping = true;
+    publicSide?.stopAccepting();
+    return windDown(parts, wired, stopHearingPeers?.(), impatience);
+  };
   return {
     ...devControlsOf(config, api, services.secrets, adminSide.url),
     url: publicSide?.url ?? "",
     adminUrl: adminSide.url,
     sandbox: wired.residents?.sandbox ?? null,
-    announce: () => announce(config.data, publicSide?.url ?? null, adminSide.url),
-    close(impatience) {
-      isStopping = true;
-      publicSide?.stopAccepting();
-      return windDown(parts, wired, stopHearingPeers?.(), impatience);
-    },
+    announce: () =>
+      announce(config.data, publicSide?.url ?? null, adminSide.url).catch(async (error) => {
+        await close();
+        throw error;
+      }),
+    close,
   };
 }
 

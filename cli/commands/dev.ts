@@ -70,10 +70,7 @@ export async function dev(folder = ".", flags: ServerFlags): Promise<void> {
     const { value } = await first;
     if (value) await serve(value);
     firstBuild.resolve();
-    await server.announce().catch(async (error) => {
-      await server.close();
-      throw error;
-    });
+    await server.announce();
     print(`Console:  ${await server.consoleLink()}\n`);
     void stopped.then(() => ending.abort());
     for await (const attempt of builds) await serve(attempt);

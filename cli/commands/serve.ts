@@ -11,10 +11,7 @@ export async function serve(flags: ServerFlags): Promise<void> {
   const logger = pino({ level: config.log_level, base: null }, log);
   const { stopped, impatience } = stopRequests();
   const server = await startServer(config, logger);
-  await server.announce().catch(async (error) => {
-    await server.close();
-    throw error;
-  });
+  await server.announce();
   const urls = { url: server.url || undefined, admin_url: server.adminUrl };
   logger.info({ role: config.role, ...urls, ...server.sandbox }, "Listening");
   await stopped;
