@@ -3,12 +3,21 @@ import { lstat, rename, rm, rmdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
+import { systemCodeOf } from "../model/errors.ts";
 import { INSTANCE_PATHS } from "../model/instance-protocol.ts";
 import type { Scope } from "./cgroups.ts";
 import { type Gauge, gaugeOf } from "./gauge.ts";
 
 /** How long a killed program's output may stay open, held by a child that escaped. */
 const OUTPUT_GRACE_MS = 2000;
+
+const STOPPED_READING = new Set<unknown>([
+  "EPIPE",
+  "ECONNRESET",
+  "ERR_STREAM_PREMATURE_CLOSE",
+  "ERR_STREAM_DESTROYED",
+  "ERR_STREAM_UNABLE_TO_PIPE",
+]);
 
 /** The part of a sandbox's folder that its program sees. */
 export const WORKING_FOLDER = "work";
@@ -72,9 +81,12 @@ export class Sandbox {
     return this.#scope.limitMemory(bytes);
   }
 
-  /** Writes all of its stdin. A program that stops reading says why by its exit. */
-  feed(input: AsyncIterable<Uint8Array>): void {
-    if (this.#stdin) pipeline(input, this.#stdin).catch(() => {});
+  /** Writes all of its stdin. Rejects only if `input` fails: a program that stops reading says why by its exit. */
+  async feed(input: AsyncIterable<Uint8Array>): Promise<void> {
+    if (!this.#stdin) return;
+    await pipeline(input, this.#stdin).catch((error) => {
+      if (!STOPPED_READING.has(systemCodeOf(error))) throw error;
+    });
   }
 
   /** Moves sockets that the program listens on out of its reach, so that one can't later be swapped for a link to another. */
@@ -110,6 +122,13 @@ export class Sandbox {
 
   release(): Promise<void> {
     return this.#scope.remove();
+  }
+
+  /** Ends one that no meter has to hear of. */
+  async discard(): Promise<void> {
+    this.kill();
+    await this.exited;
+    await this.release();
   }
 
   #signal(signal: NodeJS.Signals): void {

@@ -51,9 +51,7 @@ export class Spares {
 
   #discard(org: string): void {
     const leaving = Promise.resolve(this.#byOrg.get(org)?.take()).then(async (sandbox) => {
-      sandbox?.kill();
-      await sandbox?.exited;
-      await sandbox?.release();
+      await sandbox?.discard();
       this.#leaving.delete(leaving);
     });
     this.#byOrg.delete(org);
@@ -77,7 +75,7 @@ class Spare {
     clearTimeout(this.#timer);
     const sandbox = await this.#started;
     if (!sandbox?.hasExited) return sandbox;
-    void sandbox.exited.then(() => sandbox.release());
+    void sandbox.discard();
     return undefined;
   }
 }

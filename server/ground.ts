@@ -12,7 +12,7 @@ import { ensureOperator, retract } from "./data-folder.ts";
 import type { DevHooks } from "./dev.ts";
 import { type Observers, startObservers } from "./observers.ts";
 import type { Parts } from "./parts.ts";
-import { isolationOf, openSandboxes } from "./residents.ts";
+import { isolationOf, openSandboxes } from "./sandboxes.ts";
 
 /**
  * A call holds two of the server's descriptors, and so does a function's `fetch`. `FairShare` never gives out the last

@@ -1,18 +1,14 @@
 /** The runners whose instances are processes on this machine. */
 import { join, resolve } from "node:path";
 import type { SandboxInForce } from "../model/api.ts";
-import { LoamsError } from "../model/errors.ts";
 import { FairShare } from "../model/fair-share.ts";
 import { MIB } from "../model/limits.ts";
-import type { Logger } from "../model/log.ts";
 import { processRunner } from "../runners/process/process.ts";
 import type { ResidentHost } from "../runners/resident/engine.ts";
 import type { Runner } from "../runners/runner.ts";
 import { supervisor } from "../runners/supervisor/supervisor.ts";
-import { workerdPath } from "../runners/supervisor/workerd/engine.ts";
 import { memoryLimit } from "../sandbox/machine.ts";
-import { type Isolation, Sandboxes } from "../sandbox/sandboxes.ts";
-import { HOW_TO_GET, obstacleTo } from "../sandbox/trial.ts";
+import type { Isolation, Sandboxes } from "../sandbox/sandboxes.ts";
 import type { Config } from "./config.ts";
 
 /** Of the machine's memory, what instances may use unless `memory_mb` says otherwise. */
@@ -71,30 +67,4 @@ export function startResidents(
       await closing;
     },
   };
-}
-
-export function openSandboxes(owner: string, useCgroups: boolean): Promise<Sandboxes> {
-  return Sandboxes.open({
-    owner,
-    useCgroups,
-    launcherPid: Number(process.env.LOAMS_LAUNCHER_PID) || undefined,
-  });
-}
-
-export async function isolationOf(
-  { sandbox, allow_unsandboxed }: Config,
-  sandboxes: Sandboxes,
-  logger: Logger,
-): Promise<Isolation> {
-  const obstacle = await obstacleTo(sandbox, sandboxes, workerdPath());
-  if (obstacle === undefined) return sandbox;
-  const problem = `${sandbox} can't be used: ${obstacle}. To get it, ${HOW_TO_GET[sandbox]}`;
-  if (!allow_unsandboxed) {
-    throw new LoamsError(
-      "CONFIGURATION_ERROR",
-      `${problem}. To run trusted code without it, pass --allow-unsandboxed`,
-    );
-  }
-  logger.warn({}, `Functions run without a sandbox, because ${problem}`);
-  return "none";
 }

@@ -5,7 +5,7 @@ import { workerdPath } from "../runners/supervisor/workerd/engine.ts";
 import { descriptorLimit, memoryLimit } from "../sandbox/machine.ts";
 import type { Sandboxes } from "../sandbox/sandboxes.ts";
 import { HOW_TO_GET, obstacleTo } from "../sandbox/trial.ts";
-import { openSandboxes } from "./residents.ts";
+import { openSandboxes } from "./sandboxes.ts";
 
 /** Enough for a function's default concurrency, with each call waiting on an upstream. */
 const ENOUGH_DESCRIPTORS = 8192;

@@ -5,20 +5,17 @@ import { join } from "node:path";
 import { INSTANCE_PATHS, NOTICE_KEY_LENGTH } from "../../model/instance-protocol.ts";
 import { MIB } from "../../model/limits.ts";
 import type { Exit, Sandbox } from "../../sandbox/sandbox.ts";
-import { RunnerError } from "../runner.ts";
 import type { Engine, Placed, ResidentHost, Several } from "./engine.ts";
 import { launch } from "./launch.ts";
 import type { Line } from "./line.ts";
+import { explain, LoadError, type Passed } from "./load-failure.ts";
 import { logFor, type Member } from "./member.ts";
 import { Output } from "./output.ts";
 import { memoryMbOf } from "./room.ts";
-import { locateSpin } from "./spin.ts";
 
 const LOOK_EVERY_MS = 50;
 /** A program that has dropped its connections is given this long to exit, and so to say why. */
 export const EXIT_GRACE_MS = 1000;
-/** workerd also prints a warning in this form, about a flag that it no longer needs. */
-const CONFIG_ERROR = /^service main: (?!The compatibility flag \S+ became the default)(.*)/m;
 
 export interface BootSpec {
   host: ResidentHost;
@@ -36,22 +33,6 @@ export interface Booted {
   probe(): Promise<void>;
   memoryMb: number;
   reports: Engine["reports"];
-}
-
-/** The code did not load. `cpuUsec` is what the attempt used, and `revisionId` is whose code, if that is known. */
-export class LoadError extends RunnerError {
-  readonly cpuUsec: number;
-  readonly revisionId: string | undefined;
-
-  constructor(message: string, cpuUsec: number, revisionId: string | undefined) {
-    super("Artifact", message, { started: false });
-    this.cpuUsec = cpuUsec;
-    this.revisionId = revisionId;
-  }
-
-  static override [Symbol.hasInstance](value: unknown): boolean {
-    return value instanceof RunnerError && "cpuUsec" in value;
-  }
 }
 
 export function ranOutOfMemory(exit: Exit, { complaint }: Output<Member>): boolean {
@@ -139,7 +120,6 @@ function outputOf(
   });
 }
 
-type Passed = "cpu" | "wall" | "memory" | undefined;
 type Mark = Record<"at" | "cpuUsec", number>;
 
 function limitPassed(
@@ -151,26 +131,4 @@ function limitPassed(
   if (gauge.cpuUsec() - since.cpuUsec > startLimits.cpuMs * 1000) return "cpu";
   if (!hasMemoryLimit && gauge.memoryBytes() > memoryMb * MIB) return "memory";
   return performance.now() - since.at > startLimits.wallMs ? "wall" : undefined;
-}
-
-async function explain(spec: BootSpec, passed: Passed, exit: Exit, complaint: string): Promise<string> {
-  const { host, engine } = spec;
-  const [{ code, revision, stacks }] = spec.members;
-  const { cpuMs, wallMs, goal } = engine.startLimits;
-  const causes = {
-    cpu: `still running after ${cpuMs} ms of CPU, the limit for ${goal}`,
-    wall: `still not done after ${wallMs / 1000} s, the limit for ${goal}`,
-    memory: `ran out of its ${revision.limits.memory_mb} MB of memory while loading; raise limits.memory_mb`,
-    exit: `ended with ${exit.how} while loading`,
-  };
-  const cause = causes[passed ?? "exit"];
-  if (engine.lastWords) return cause + engine.lastWords(complaint, code);
-
-  const at = async (stack: string, what: string): Promise<string> =>
-    [await stacks.origin(stack), what].filter(Boolean).join(": ");
-  if (passed) return passed === "cpu" ? at(await locateSpin({ host, engine, revision, code }), cause) : cause;
-  const thrown = /Uncaught (.*)/.exec(complaint)?.[1] ?? CONFIG_ERROR.exec(complaint)?.[1];
-  if (thrown) return at(complaint, thrown.replaceAll(code.folder, "").slice(0, 1000));
-  if (!spec.signal.aborted) host.logger.warn({ complaint, how: exit.how }, "An instance did not start");
-  return cause;
 }

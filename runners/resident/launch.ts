@@ -75,11 +75,13 @@ async function feed(spec: LaunchSpec, { spares, input }: FedLaunch, openDoors: O
   const sandbox = await spares.take(revision.org, disk?.folder);
   try {
     await Promise.all([sandbox.limitMemory(spec.memoryMb * MIB), openDoors(sandbox.workingFolder)]);
-    sandbox.feed(input);
+    // It is not waited for, since the limits for loading have to be watched meanwhile.
+    sandbox.feed(input).catch((error) => {
+      spec.host.logger.error({ err: error, revision: revision.id }, "An instance's code could not be read");
+    });
     return sandbox;
   } catch (error) {
-    sandbox.kill();
-    void sandbox.exited.then(() => sandbox.release());
+    void sandbox.discard();
     throw error;
   }
 }

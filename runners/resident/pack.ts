@@ -8,11 +8,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { LIMITS } from "../../model/limits.ts";
 import { functionKey, type Revision } from "../../model/revision.ts";
-import { boot, LoadError } from "./boot.ts";
+import { boot } from "./boot.ts";
 import type { Engine, ResidentHost, Several } from "./engine.ts";
 import { bytesOf } from "./held-secrets.ts";
 import { Instance } from "./instance.ts";
 import type { Unowned } from "./ledger.ts";
+import { LoadError } from "./load-failure.ts";
 import type { Member } from "./member.ts";
 import { Repacking } from "./repacking.ts";
 

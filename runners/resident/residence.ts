@@ -6,12 +6,13 @@ import { FunctionLog } from "../logs/function-log.ts";
 import type { SourceMaps } from "../logs/source-maps.ts";
 import { Stacks } from "../logs/stacks.ts";
 import { RunnerError } from "../runner.ts";
-import { boot, LoadError } from "./boot.ts";
+import { boot } from "./boot.ts";
 import type { Call } from "./call.ts";
 import type { Code, Engine, ResidentHost } from "./engine.ts";
 import { HeldSecrets } from "./held-secrets.ts";
 import { Instance } from "./instance.ts";
 import type { Unowned } from "./ledger.ts";
+import { LoadError } from "./load-failure.ts";
 import type { Arrival, Pack, Packable } from "./pack.ts";
 
 const FAULTS_BEFORE_BACKOFF = 4;

@@ -19,7 +19,8 @@ export function workerdPath(): string {
 
 export function workerdEngine(host: ResidentHost, isolation: Isolation): Engine {
   const command = { isolation, program: workerdPath(), args: ["serve", "--control-fd=1", "--binary", "-"] };
-  const spares = new Spares(host.sandboxes, command, host.spareSandboxes);
+  // gVisor uses CPU while its program waits, and the next function would be charged for hours of that.
+  const spares = new Spares(host.sandboxes, command, isolation === "runsc" ? 0 : host.spareSandboxes);
   return {
     ...forFetch(host),
     protocols: ["websocket"],
