@@ -1,7 +1,7 @@
 /**
  * The interface between the gateway and a place that runs artifacts. Exported as `loams-functions/runner`.
  *
- * An outside runner is a `RunnerFactory` that the server's settings name. A built-in one has a folder beside this file,
+ * An outside runner is a `RunnerFactory` that the server's settings name; docs/runners.md has one. A built-in one has a folder beside this file,
  * is started in `server/runners.ts`, has its name in `BUILT_IN_RUNNERS` of `server/config.ts`, and has a file in
  * `test/conformance/`. `static/` is the shortest to read, and `knative/` one whose instances are elsewhere.
  */
@@ -102,6 +102,7 @@ export interface InvocationRequest {
 
 /** Takes `head`, any `data`, then `end`; or `fail` at any point. After `end`, `fail` or a cancel it gets nothing. */
 export interface ResponseSink {
+  /** Headers are flat, here as in a request: name, value, name, value. */
   head(status: number, statusText: string, headers: HeaderLines): void;
   /** Returning false asks for no more until `Invocation.resume`. */
   data(chunk: Uint8Array): boolean;

@@ -1,4 +1,4 @@
-import { readFileSync, statSync, symlinkSync, truncateSync } from "node:fs";
+import { mkdirSync, readFileSync, statSync, symlinkSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { describe, expect, test, vi } from "vitest";
@@ -164,6 +164,26 @@ test("the configuration can name an outside runner", async () => {
   const { text, headers, id } = await get(app);
   expect([text, headers["x-loams-runner"], (await get(`${app}/busy`)).status]).toEqual(["hi", "edge", 429]);
   expect(await meter.recordOf(id)).toMatchObject({ runner: "edge", region: "moon", cpu_usec: 7 });
+});
+
+test("the manual's runner serves a function, logs its failure and meters it", async () => {
+  const page = readFileSync(join(ROOT, "docs/runners.md"), "utf8");
+  const blockOf = (language) => page.split(`\`\`\`${language}\n`)[1].split("```")[0];
+  const folder = scratch({ "edge-runner.mjs": blockOf("js"), "server.toml": blockOf("toml") });
+  mkdirSync(join(folder, "node_modules"));
+  symlinkSync(ROOT, join(folder, "node_modules/loams-functions"));
+  const server = await serve({ args: ["--config", join(folder, "server.toml")], cold: true });
+  const meter = await tail(server.socket);
+  const source = "export default { fetch: async (it, env) => new Response(env.WORD + (await it.json())) };";
+  const { app } = await server.deploy(
+    project("shop", { app: { source, runner: "edge", vars: { WORD: "no" } } }),
+  );
+
+  const { text, id } = await get(app, { method: "POST", body: "7" });
+  expect(text).toBe("no7");
+  expect(await meter.recordOf(id)).toMatchObject({ runner: "edge", region: "eu" });
+  expect((await get(app)).status).toBe(502);
+  await expect.poll(() => server.logs("shop")).toMatchObject([{ message: expect.stringContaining("JSON") }]);
 });
 
 test("an outside runner can't take a built-in one's name", async () => {
