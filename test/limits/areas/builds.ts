@@ -66,9 +66,9 @@ export function builds(rig) {
     { under: 16, over: 200, refusal: /^429.*16 builds/ },
     async (count) => {
       const ids = [];
-      await together(count, async () => ids.push(await submit())).finally(() =>
-        inTurn(ids.length, (i) => ended(ids[i])),
-      );
+      await together(count, async () => ids.push(await submit()));
+      // After a refusal they are left to the server's stop, so that their work is not taken for its cost.
+      await inTurn(ids.length, (i) => ended(ids[i]));
     },
   );
 }

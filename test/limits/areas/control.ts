@@ -88,13 +88,11 @@ export function control(rig) {
     "a value where deployments are compared",
     { under: 500, over: 30_000, costly: true },
     async (length) => {
-      await rig.server.deploy(project("compared", { app: { vars: { A: "a" } } }));
-      const { id } = await rig.server.deploy(project("compared", { app: { vars: { A: text(length) } } }));
-      return /x+/.exec(
-        JSON.stringify(
-          (await rig.api("GET", `/v1/projects/compared/deployments/${id}/changes`)).json,
-        ).replace(/(?<!x)x(?!x)/g, ""),
-      )[0].length;
+      const deploy = async (A) => (await rig.server.deploy(project("compared", { app: { vars: { A } } }))).id;
+      // It is shown as JSON, in quotes.
+      const [from, id] = [await deploy("a"), await deploy(text(length - 2))];
+      const { json } = await rig.api("GET", `/v1/projects/compared/deployments/${id}/changes?from=${from}`);
+      return json.changes[0].fields[0].after.length;
     },
   );
 }

@@ -1,6 +1,8 @@
 import { once } from "node:events";
+import { readdirSync } from "node:fs";
 import { connect } from "node:http2";
 import { createConnection } from "node:net";
+import { runInNewContext } from "node:vm";
 import { Agent, request } from "undici";
 import { beforeAll, expect } from "vitest";
 import { gate, get } from "../../support/http.ts";
@@ -91,7 +93,14 @@ export function gateway(rig) {
   rig.limit(
     "CPU for loading a module",
     { under: 2000, over: 1e9, refusal: "3000 ms of CPU", costly: true },
-    (ms) => loading(`for (const end = Date.now() + ${ms}; Date.now() < end; );`),
+    // workerd's clock stands still while code runs, so the work is sized here, on the same engine.
+    (ms) => {
+      const work = (rounds) =>
+        `(() => { let x = 1; const { sqrt } = Math; for (let i = 0; i < ${rounds}; i++) x = sqrt(x + i); globalThis.x = x; })();`;
+      const before = process.threadCpuUsage();
+      runInNewContext(work(1e7));
+      return loading(work((1e7 * ms * 1000) / process.threadCpuUsage(before).user));
+    },
   );
 
   rig.limit(
@@ -121,20 +130,20 @@ export function descriptors(rig) {
 
   rig.limit(
     "its outbound connections",
-    { under: 175, over: 1000, refusal: /^500.*connections/ },
+    { under: 200, over: 850, refusal: /^500.*connections/ },
     async (count) => {
-      const source = `export default { fetch: () => fetch("http://${it.held.host}").catch((it) => new Response(it.message, { status: 500 })) };`;
-      const fanning = source.replace(
-        /fetch\(("[^"]+")\)/,
-        "Promise.all([0, 1, 2, 3, 4].map(() => fetch($1))).then(([it]) => it)",
-      );
+      const { host, waiting, open } = it.held;
+      const source = `export default { fetch: () => Promise.all([1, 2, 3, 4, 5].map(() => fetch("http://${host}").then((it) => it.text())))
+      .then(() => new Response(), (error) => new Response(error.message, { status: 500 })) };`;
       const { app } = await rig.server.deploy(
-        project("fanning", { app: { source: fanning, network: { allow: [it.held.host] } } }),
+        project("fanning", { app: { source, network: { allow: [host] } } }),
       );
-      const calls = together(Math.min(count / 5, 170), () => ok(get(app)));
+      // The last row's connections count for as long as they are kept alive.
+      await expect.poll(() => readdirSync(`/proc/${rig.server.pid}/fd`).length).toBeLessThan(150);
+      const calls = together(count / 5, () => ok(get(app)));
       calls.catch(() => {});
-      await expect.poll(() => it.held.waiting.length).toBeGreaterThanOrEqual(175);
-      const opening = setInterval(it.held.open, 500);
+      await expect.poll(() => waiting.length).toBeGreaterThanOrEqual(200);
+      const opening = setInterval(open, 500);
       await calls.finally(() => clearInterval(opening));
     },
   );
