@@ -22,11 +22,13 @@ export const Secret = z
 const Credentials = z.object({ url: AdminUrl, token: Secret });
 export type Credentials = z.infer<typeof Credentials>;
 
+const Announced = z.object({ admin_url: AdminUrl, pid: z.int() });
+
 function storedPath(): string {
   return join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "loams", "credentials.json");
 }
 
-/** From the environment, then `loams login`, then a `loams dev` that runs in this folder. */
+/** From the environment, then `loams login`, then a `loams dev` that runs in this folder, which comes first if it has the login's URL. */
 export function findCredentials(): Credentials {
   const { LOAMS_URL, LOAMS_TOKEN } = process.env;
   const url = LOAMS_URL ? parseAs(AdminUrl, LOAMS_URL, "LOAMS_URL") : undefined;
@@ -37,7 +39,8 @@ export function findCredentials(): Credentials {
   const stored = existsSync(path) ? parseJsonAs(Credentials, readFileSync(path, "utf8"), path) : undefined;
   if (token) return { url: stored?.url ?? DEFAULT_ADMIN_URL, token };
   // A stored token is sent only to the server that it was stored for.
-  const found = [stored, credentialsIn(DEV_FOLDER)].find((it) => it && it.url === (url ?? it.url));
+  const dev = credentialsIn(DEV_FOLDER);
+  const found = [stored?.url === dev?.url ? dev : stored, dev].find((it) => it && it.url === (url ?? it.url));
   if (found) return found;
   const remedy =
     "Set LOAMS_URL and LOAMS_TOKEN, or run `loams login`; a server's first token is in DATA/admin-token";
@@ -48,8 +51,9 @@ export function findCredentials(): Credentials {
 function credentialsIn(folder: string): Credentials | undefined {
   const path = join(folder, SERVER_FILE);
   if (!existsSync(path)) return undefined;
-  const { admin_url } = parseJsonAs(z.object({ admin_url: AdminUrl }), readFileSync(path, "utf8"), path);
-  return { url: admin_url, token: operatorToken(folder) };
+  const { admin_url, pid } = parseJsonAs(Announced, readFileSync(path, "utf8"), path);
+  // One that was killed has left its file behind.
+  return existsSync(`/proc/${pid}`) ? { url: admin_url, token: operatorToken(folder) } : undefined;
 }
 
 function operatorToken(folder: string): string {

@@ -95,6 +95,20 @@ test("login stores a token for its own server alone, and a project's folder impl
   expect((await run(["projects"], { env })).stderr).toContain("loams login");
 });
 
+test("a folder's dev server that has taken the URL of a login gets its own token, while it lives", async () => {
+  const cwd = project("shop");
+  const server = await serve({ data: join(cwd, ".loams") });
+  const stored = JSON.stringify({ url: server.adminUrl, token: "loams_other" });
+  const env = { XDG_CONFIG_HOME: scratch({ "loams/credentials.json": stored }) };
+  expect((await run(["projects"], { env, cwd })).status).toBe(0);
+
+  await server.stop("SIGKILL");
+  await serve({ args: ["--admin-port", new URL(server.adminUrl).port] }).then(({ credentials }) =>
+    run(["login", server.adminUrl], { env, input: credentials.LOAMS_TOKEN }),
+  );
+  expect((await run(["projects"], { env, cwd })).status).toBe(0);
+});
+
 test("logs -f shows each line once", async () => {
   const server = await serve({ cold: true });
   const { app } = await server.deploy(project("shop"));
