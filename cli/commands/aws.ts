@@ -58,7 +58,12 @@ export async function attach(file: string, options: InOrg & { streaming: boolean
 export async function detach(options: InOrg & { force?: boolean }): Promise<void> {
   const query = { force: String(options.force ?? false) };
   const account = await new Client(options).call(AwsAccount, "DELETE", ["aws", "attachment"], { query });
-  report(options, account, ({ org }) => `Detached the account of ${org}. \`cdk destroy\` removes its stack.`);
+  report(
+    options,
+    account,
+    ({ org }) =>
+      `Detached the account of ${org}. To remove its stack, run \`npx cdk destroy\` with the -c options that deployed it.`,
+  );
 }
 
 export async function list(options: InOrg): Promise<void> {

@@ -9,7 +9,7 @@ import { parseAs } from "../../model/problems.ts";
 import { clashAmong, listOf, Workspace } from "../../model/workspace.ts";
 import { Client } from "../client.ts";
 import type { ProjectOptions } from "../project-option.ts";
-import { report, table } from "../terminal.ts";
+import { progress, report, table } from "../terminal.ts";
 import { isDirect, writeAt } from "../workspace/folder.ts";
 import { type FileMerge, mergesOf } from "../workspace/merges.ts";
 import { type Note, notesOf, touchedIn, writeNotes } from "../workspace/notes.ts";
@@ -58,6 +58,8 @@ export async function pull(folder = ".", options: ProjectOptions): Promise<void>
           files.map(({ path, outcome }) => [outcome, path, REMARKS[outcome] ?? ""]),
         ),
   );
+  if (!hasManifest && !options.json)
+    progress("The server keeps only typed functions' sources, so those of any other are not here");
   const open = files.filter(({ outcome }) => outcome === "conflict" || LEFT_ALONE.includes(outcome));
   if (open.length > 0)
     throw new LoamsError(
