@@ -12,7 +12,8 @@ import { within } from "./runs.ts";
 /** A promise as a run's steps are shown: without its `param`, and without a large `value`. */
 export type StepRecord = PromiseRecord & { name: string | null };
 
-const SHOWN_VALUE_LENGTH = Math.ceil((4 / 3) * LIMITS.shownValueBytes);
+/** As it is stored: in base64, and beside its headers. */
+const SHOWN_VALUE_LENGTH = 2 * LIMITS.shownValueBytes;
 
 /** The embedded Resonate server's promises. Each thing that is waited for has an index, so what sleeps costs nothing. */
 export class Promises {
