@@ -82,7 +82,7 @@ export const LIMITS = {
   /** Of one org. */
   serviceCallsPerSecond: 50_000,
   /** The bodies of service calls that are read whole, of all orgs together. */
-  serviceBodiesBytes: 512 * MIB,
+  serviceBodiesBytes: 256 * MIB,
   stateKeyBytes: KIB,
   stateValueBytes: MIB,
   stateKeysAtOnce: 1000,
