@@ -64,7 +64,7 @@ export function dapr(rig) {
   const invoke = (call) => send("bindings/crm", { operation: "post", ...call });
 
   async function call(method, message) {
-    const session = connect(rig.server.url);
+    const session = connect(rig.server.url, { maxSessionMemory: 1000 });
     const stream = session.request({
       ":method": "POST",
       ":authority": "grpc--dapr--dev.localhost",

@@ -31,8 +31,8 @@ export function data(rig) {
     };
   });
   beforeAll(async () => {
-    for (const { name, digest } of (await rig.api("GET", "/v1/projects/data/queries")).json)
-      await rig.server.cli("query", "approve", name, digest, "--project", "data");
+    for (const { digest } of (await rig.api("GET", "/v1/projects/data/queries")).json)
+      await rig.server.cli("query", "approve", digest, "--project", "data");
   });
   const row = (name, bounds, attempt) => rig.limit(name, bounds, inside(attempt));
   const cut = (name, bounds, keep) => rig.cut(name, bounds, inside(keep));

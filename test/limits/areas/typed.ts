@@ -260,11 +260,11 @@ export function typedProjects(rig) {
     source: `export default async (ctx) => { ${names.map((it) => `await ctx.functions.call("${it}");`).join("")} };`,
   });
   rig.limit("calls within calls", { under: 8, over: 30, refusal: "8 deep" }, async (depth) => {
-    const chain = named(depth, (i) => calling(i + 1 < depth ? [`n${i + 1}`] : []));
-    await deploy(calling(["n0"]), { endpoints: { api: posting(["app"]) } }, chain);
-    await route("api/app").catch(async () =>
-      Promise.reject(new Error(JSON.stringify(await rig.server.logs("desk")))),
-    );
+    const passingOn = (name) => ({ source: `export default (ctx) => ctx.functions.call("${name}").catch((it) => it.message);` });
+    const chain = named(depth, (i) => (i + 1 < depth ? passingOn(`n${i + 1}`) : NOTHING));
+    await deploy(passingOn("n0"), { endpoints: { api: posting(["app"]) } }, chain);
+    const { json: refusal } = await route("api/app");
+    if (refusal) throw new Error(refusal);
   });
   rig.limit(
     "the functions that one calls",
