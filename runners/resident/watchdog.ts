@@ -1,3 +1,6 @@
+/** An idle engine keeps house with less than this between two looks. Over hours that would add up to any limit. */
+const HOUSEKEEPING_USEC = 1000;
+
 /**
  * Decides when an instance has passed its CPU limit. It goes by readings alone, never by the
  * ledger's estimates, so a long quiet stream beside busy calls is never blamed for them.
@@ -15,10 +18,12 @@ export class Watchdog {
   #silentFromUsec: number | undefined;
   #probeFromUsec: number | undefined;
   #lastAuthor: unknown;
+  #lastUsec: number;
 
   constructor(limitMs: number, cpuUsec: number) {
     this.#limitMs = limitMs;
     this.#periodFromUsec = cpuUsec;
+    this.#lastUsec = cpuUsec;
   }
 
   /** `cpuUsec` need be fresh only when the instance goes from idle to busy. `limitMs` is a new call's. */
@@ -47,7 +52,10 @@ export class Watchdog {
   /** "probe" asks for a liveness probe. `limitMs` is the largest of those whose calls may have the thread. */
   look(cpuUsec: number, limitMs = this.#limitMs): "fine" | "probe" | "stop" {
     const limitUsec = limitMs * 1000;
-    this.#periodFromUsec ??= cpuUsec;
+    const usedUsec = cpuUsec - this.#lastUsec;
+    this.#lastUsec = cpuUsec;
+    if (this.#periodFromUsec === undefined) this.#periodFromUsec = cpuUsec;
+    else if (this.#calls === 0 && usedUsec < HOUSEKEEPING_USEC) this.#periodFromUsec += usedUsec;
     if (cpuUsec - this.#periodFromUsec > Math.max(limitUsec, this.#budgetUsec)) return "stop";
     if (this.#calls === 0) return "fine";
     if (this.#calls === 1) {

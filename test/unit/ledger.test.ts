@@ -108,6 +108,12 @@ describe("the watchdog, with a limit of 100 ms,", () => {
     expect(looks(withCalls(calls), 100, 101)).toEqual(["fine", "stop"]);
   });
 
+  test("never adds up an idle engine's housekeeping, but does a call's trickle", () => {
+    const trickle = Array.from({ length: 1000 }, (_, i) => i / 2);
+    expect(looks(withCalls(0), ...trickle)).not.toContain("stop");
+    expect(looks(withCalls(1), ...trickle)).toContain("stop");
+  });
+
   test("gives a probe the whole limit to be answered in", () => {
     expect(looks(withCalls(50), 0, 20, 30, 130, 131)).toEqual(["fine", "fine", "probe", "probe", "stop"]);
   });
