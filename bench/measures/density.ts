@@ -11,8 +11,8 @@ const DEPLOYED = 1000;
 const RESIDENT = 200;
 const CALLS_EACH = 20;
 const IDLE_SECONDS = 90;
-/** V8 tidies its heap some seconds after the last work. */
-const SETTLING_MS = 30_000;
+/** An instance is frozen after half a minute without a call. */
+const SETTLING_MS = 35_000;
 const WATCHED_MS = 30_000;
 
 export async function density(folder: string): Promise<Result[]> {

@@ -1,6 +1,6 @@
 /** Ten minutes at full load, with new code deployed all the while. Nothing may go on growing. */
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { globSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { figure, progress } from "../../cli/terminal.ts";
@@ -23,7 +23,7 @@ const GAUGES: Record<string, (server: Loams) => number> = {
   cgroups({ pid }) {
     const { unified = "" } = cgroupLayout(read(`/proc/${pid}/cgroup`), read("/proc/self/mountinfo"));
     const slice = join(unified.replace(/\/server\.scope$/, ""), "loams.slice");
-    return readdirSync(slice, { recursive: true }).filter((it) => String(it).endsWith(".scope")).length;
+    return globSync("*.slice/*.scope", { cwd: slice }).length;
   },
   "the data folder, KB": ({ data }) => Number.parseInt(execFileSync("du", ["-sk", data]).toString(), 10),
 };

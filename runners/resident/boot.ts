@@ -33,6 +33,7 @@ export interface Booted {
   probe(): Promise<void>;
   memoryMb: number;
   reports: Engine["reports"];
+  dozes: boolean;
 }
 
 export function ranOutOfMemory(exit: Exit, { complaint }: Output<Member>): boolean {
@@ -84,7 +85,10 @@ export async function boot(spec: BootSpec): Promise<Booted> {
   const failing = answering.catch(() => void setTimeout(() => sandbox.kill(), EXIT_GRACE_MS).unref());
   const answered = await Promise.race([failing, sandbox.exited.then(() => undefined)]);
   clearInterval(timer);
-  if (answered && !passed) return { sandbox, output, memoryMb, reports: engine.reports, ...answered };
+  if (answered && !passed) {
+    const dozes = engine.dozes === true && !members.some((it) => it.revision.worker?.objects);
+    return { sandbox, output, memoryMb, reports: engine.reports, dozes, ...answered };
+  }
 
   const exit = await sandbox.exited;
   if ((await isMended) && !passed && !signal.aborted) return boot(spec);

@@ -60,6 +60,8 @@ export interface Engine {
   /** Whether one instance can have several members. Like the next, it takes a `FedLaunch`. */
   packs?: boolean;
   hasDurableObjects?: boolean;
+  /** Whether it may be frozen between calls, since only a Durable Object runs then. */
+  dozes?: boolean;
   /** Set if it measures each call itself, by an exact clock or not, and holds each to its limits. */
   reports?: "exact" | "sampled";
   /** What an instance may use beyond its members' limits. */

@@ -18,6 +18,8 @@ import { Watchdog } from "./watchdog.ts";
 /** How long an app that is no longer needed has after SIGTERM. */
 const TIDY_UP_MS = 3000;
 const BACKSTOP_MS = 5000;
+/** By then its connections have closed, and work that belongs to no call has had as long as Cloudflare gives it. */
+const DOZE_AFTER_MS = 30_000;
 const STUCK =
   "A call that was cancelled or timed out is keeping the instance busy, so new calls go to another";
 
@@ -52,8 +54,10 @@ export class Instance implements Seat {
   #lastHeard: Call | undefined;
   #watch: NodeJS.Timeout | undefined;
   #isReadDue = false;
+  readonly #dozes: boolean;
+  #isDozing = false;
 
-  constructor({ sandbox, output, lines, probe, memoryMb, reports }: Booted, unowned: Unowned) {
+  constructor({ sandbox, output, lines, probe, memoryMb, reports, dozes }: Booted, unowned: Unowned) {
     for (const [member, line] of lines) {
       const { id, limits } = member.revision;
       // An instance that holds each call to the limit by itself is stopped only if it fails to.
@@ -63,6 +67,7 @@ export class Instance implements Seat {
     const limitsMs = [...this.#berths.values()].map((berth) => berth.limitMs);
     this.#sandbox = sandbox;
     this.#memoryMb = memoryMb;
+    this.#dozes = dozes;
     this.#watchEveryMs = Math.round(Math.min(100, Math.max(5, Math.min(...limitsMs) / 8)));
     const { cpuUsec } = sandbox.gauge;
     this.#ledger = reports
@@ -130,6 +135,7 @@ export class Instance implements Seat {
 
   began(call: Call): void {
     const { running, limitMs } = this.#berthOf(call);
+    if (this.#isDozing) this.thaw();
     running.add(call);
     this.hasHadCalls = true;
     if (this.#calls.has(call.id)) this.#lingering.delete(call);
@@ -213,6 +219,7 @@ export class Instance implements Seat {
   }
 
   thaw(): void {
+    this.#isDozing = false;
     this.#sandbox.thaw();
   }
 
@@ -234,7 +241,14 @@ export class Instance implements Seat {
     }
     const isWanted = (): boolean => this.#calls.values().some((call) => call.isLive);
     if (!this.isServing && !this.isStopping && this.running > 0 && !isWanted()) this.stop("stuck");
-    if (this.#calls.size === 0) this.#unwatch();
+    if (this.#calls.size === 0) this.#rest();
+  }
+
+  #rest(): void {
+    this.#unwatch();
+    if (!this.#dozes || this.#isDozing || performance.now() - this.lastUsedAt < DOZE_AFTER_MS) return;
+    this.#isDozing = true;
+    this.freeze();
   }
 
   #unwatch(): void {

@@ -27,6 +27,8 @@ export function workerdEngine(host: ResidentHost, isolation: Isolation): Engine 
     isolation,
     packs: true,
     hasDurableObjects: true,
+    // Its allocator would wake every second. A signal to runsc does not reach it.
+    dozes: isolation !== "runsc",
     launch: (members) => ({ spares, input: messageOf(workerdConfig(members)) }),
     forAuthor: (line) => (NOISE.test(line) ? "" : line.replace(BEFORE_UNCAUGHT, "Uncaught ")),
     serveOnly: (orgs) => spares.keepOnly(orgs),

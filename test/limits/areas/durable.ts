@@ -37,7 +37,9 @@ export function durable(rig) {
   async function run(name, args, id = randomUUID()) {
     await rig.api("POST", "/v1/projects/flows/durable/runs", { name, id, args });
     const read = async () => (await rig.api("GET", `/v1/projects/flows/durable/run?id=${id}`)).json;
-    await expect.poll(async () => (await read()).state, { interval: 300, timeout: 200_000 }).not.toBe("pending");
+    await expect
+      .poll(async () => (await read()).state, { interval: 300, timeout: 200_000 })
+      .not.toBe("pending");
     const shown = await read();
     if (shown.state !== "resolved") throw new Error(JSON.stringify([shown.failure, shown.steps[0].value]));
     return shown;

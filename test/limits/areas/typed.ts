@@ -260,7 +260,9 @@ export function typedProjects(rig) {
     source: `export default async (ctx) => { ${names.map((it) => `await ctx.functions.call("${it}");`).join("")} };`,
   });
   rig.limit("calls within calls", { under: 8, over: 30, refusal: "8 deep" }, async (depth) => {
-    const passingOn = (name) => ({ source: `export default (ctx) => ctx.functions.call("${name}").catch((it) => it.message);` });
+    const passingOn = (name) => ({
+      source: `export default (ctx) => ctx.functions.call("${name}").catch((it) => it.message);`,
+    });
     const chain = named(depth, (i) => (i + 1 < depth ? passingOn(`n${i + 1}`) : NOTHING));
     await deploy(passingOn("n0"), { endpoints: { api: posting(["app"]) } }, chain);
     const { json: refusal } = await route("api/app");
