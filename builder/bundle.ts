@@ -8,6 +8,7 @@ import {
   ownModules,
   pureResonate,
   refuseAddons,
+  refuseHugeFiles,
   SDK,
   wasmModules,
 } from "./plugins.ts";
@@ -89,15 +90,16 @@ export async function bundle(
         engineModules(engine, { mayLackGlobals: asWorker !== undefined, prefersPackages }),
         wasmModules(engine, result.files, result.inputs),
         refuseAddons(root),
+        refuseHugeFiles(root),
         ownModules(typeof entry === "string" ? undefined : entry.modules),
         lendPackages(result.borrowed),
         // It is asked about every relative import, which is slow, and a Worker has no `durable` module.
         ...(asWorker ? [] : [pureResonate()]),
       ],
     });
-    for (const { path, contents, text } of outputFiles) {
-      if (path.endsWith(".mjs")) result.files.set(BUNDLE[engine], contents);
-      if (path.endsWith(".mjs.map")) result.files.set(`${BUNDLE[engine]}.map`, portableMap(text));
+    for (const file of outputFiles) {
+      if (file.path.endsWith(".mjs")) result.files.set(BUNDLE[engine], file.contents);
+      if (file.path.endsWith(".mjs.map")) result.files.set(`${BUNDLE[engine]}.map`, portableMap(file.text));
     }
     for (const input of Object.keys(metafile.inputs)) result.inputs.add(resolve(root, input));
     result.usesTyped = Object.values(metafile.inputs).some(({ imports }) =>

@@ -1,11 +1,12 @@
 /** How the bundler treats imports that are not plain JavaScript. */
-import { readFile } from "node:fs/promises";
+import { readFile, stat } from "node:fs/promises";
 import { isBuiltin } from "node:module";
 import { join, relative } from "node:path";
 import type { Plugin, PluginBuild, ResolveResult } from "esbuild";
 import type { Engine } from "../model/artifact.ts";
 import { sha256 } from "../model/digest.ts";
 import { WAIT_UNTIL_KEY } from "../model/instance-protocol.ts";
+import { LIMITS, MIB } from "../model/limits.ts";
 import { ADAPTER_PARTS } from "../model/typed/protocol.ts";
 
 /** Marks a resolution that a plugin started, so that it does not catch it again. */
@@ -104,6 +105,20 @@ export function refuseAddons(root: string): Plugin {
             },
           ],
         };
+      });
+    },
+  };
+}
+
+/** esbuild would need ten times such a file's size, only for the artifact to be refused. */
+export function refuseHugeFiles(root: string): Plugin {
+  return {
+    name: "refuse-huge-files",
+    setup(build) {
+      build.onLoad({ filter: /\.(?:bin|html|sql|txt)$/, namespace: "file" }, async ({ path }) => {
+        if ((await stat(path)).size <= LIMITS.artifactBytes) return undefined;
+        const limit = `the limit of ${LIMITS.artifactBytes / MIB} MiB for a whole function`;
+        return { errors: [{ text: `${relative(root, path)} is over ${limit}; keep it in a bucket` }] };
       });
     },
   };
