@@ -10,9 +10,12 @@ const NEEDED = "24.15";
 const LIFELINE_FD = 3;
 /**
  * V8 takes these only as it starts. Left alone, a burst of calls grows its young generation to 128 MB for no gain in
- * speed. `server/heap.ts` stands in for its reducer.
+ * speed, and its old one swings up to four times what is alive. `server/heap.ts` stands in for its reducer.
  */
-const FLAGS = process.argv[2] === "serve" ? ["--max-semi-space-size=16", "--no-memory-reducer"] : [];
+const FLAGS =
+  process.argv[2] === "serve"
+    ? ["--max-semi-space-size=16", "--heap-growing-percent=100", "--no-memory-reducer"]
+    : [];
 
 try {
   if (process.platform !== "linux")
