@@ -11,7 +11,14 @@ import { TOKEN_HEADER } from "../model/services-protocol.ts";
 import type { ServiceRoutes } from "../services/context.ts";
 import type { Caller } from "../services/identity/caller.ts";
 
-export type Identify = (request: IncomingMessage | Http2ServerRequest) => Caller | Promise<Caller>;
+type Incoming = IncomingMessage | Http2ServerRequest;
+export type Identify = (request: Incoming) => Caller | Promise<Caller>;
+
+/** What differs between a door and the listener. */
+interface Entrance {
+  identify: Identify;
+  claim?(request: Incoming, org: string): void;
+}
 
 /** An app with no sandbox shares loopback with the whole machine, so its door takes a token too. */
 export function atDoor(caller: Caller, token: string | undefined): Identify {
@@ -23,10 +30,18 @@ export function atDoor(caller: Caller, token: string | undefined): Identify {
   };
 }
 
-/** Serves the services by HTTP/1.1 and HTTP/2. Only `identify` differs between a door and the listener. */
-export function serviceServer(app: ServiceRoutes, identify: Identify, tls?: TlsOptions): DualServer {
+/** Serves the services by HTTP/1.1 and HTTP/2. */
+export function serviceServer(
+  app: ServiceRoutes,
+  { identify, claim }: Entrance,
+  tls?: TlsOptions,
+): DualServer {
   const listener = getRequestListener((request, env) =>
-    app.fetch(request, { ...env, identify: () => identify(env.incoming) }),
+    app.fetch(request, {
+      ...env,
+      identify: () => identify(env.incoming),
+      claim: (org: string) => claim?.(env.incoming, org),
+    }),
   );
   const limits = {
     requestTimeout: 0,

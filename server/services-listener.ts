@@ -66,7 +66,12 @@ export async function openServicesListener(
     requestCert: certificates !== undefined,
     rejectUnauthorized: false,
   };
-  const server = serviceServer(app, identify, tls).on("connection", (socket) => connections.add(socket));
+  const server = serviceServer(
+    app,
+    { identify, claim: ({ socket }, org) => connections.charge(socket, org) },
+    tls,
+  );
+  server.on("connection", (socket) => connections.add(socket));
   const { services_host: host, services_port: port } = config;
   const listener = await listen(server, host, port, "--services-port", certificate && "https");
   const stopFollowing = followCertificate(files, (renewed) => server.setCertificate(renewed), logger);

@@ -216,10 +216,13 @@ export async function startServices(parts: ServicesParts): Promise<Services> {
     download: (...given) => download(egress, ...given),
     // Whoever speaks on a door is its instance, so there is no token in a sandbox to steal.
     async openDoor(revision, working, token) {
-      const server = serviceServer(app, atDoor({ revision }, token)).on("connection", (socket) => {
-        if (sockets.take(revision.org)) socket.once("close", () => sockets.give(revision.org));
-        else socket.destroy();
-      });
+      const server = serviceServer(app, { identify: atDoor({ revision }, token) }).on(
+        "connection",
+        (socket) => {
+          if (sockets.take(revision.org)) socket.once("close", () => sockets.give(revision.org));
+          else socket.destroy();
+        },
+      );
       const path = join(working, INSTANCE_PATHS.services);
       await once(server.listen({ path, backlog: 4096, writableAll: true }), "listening");
       const closeServices = (): void => server.close().closeAllConnections();

@@ -8,6 +8,8 @@ export interface ServicesEnv {
   Bindings: (HttpBindings | Http2Bindings) & {
     /** Rejects unless the connection or the request has a good credential. */
     identify(): Caller | Promise<Caller>;
+    /** For a credential that `identify` does not know: counts the connection as the org's, or throws. */
+    claim?(org: string): void;
     /** Whether another member of the cluster has passed it on. */
     isRelayed?: boolean;
   };

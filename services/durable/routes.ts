@@ -78,6 +78,7 @@ export function keyRoutes({
       return key;
     };
     const client = { placement: await allow(), allow };
+    c.env.claim?.(client.placement.org);
     c.set("api", "durable");
     await intake.serve(c, client.placement, async () => {
       c.res = await (c.req.method === "GET"

@@ -1,7 +1,9 @@
 /** What does not depend on the runner or on where promises are kept: mistakes, roles, keys and secrets. */
 import { once } from "node:events";
 import { request } from "node:http";
-import { beforeAll, expect, test } from "vitest";
+import { connect } from "node:net";
+import { beforeAll, expect, onTestFinished, test } from "vitest";
+import { LIMITS } from "../../model/limits.ts";
 import { durableAt, durableProject, letReach, shown, waitsAt, witness } from "../support/durable.ts";
 import { get } from "../support/http.ts";
 import { serveTokens } from "../support/identity.ts";
@@ -46,6 +48,24 @@ test("a viewer sees runs without their values, and changes none", async () => {
     ["/v1/projects/shop/durable-keys", {}],
   ])
     expect((await viewer.api("POST", path, body)).status).toBe(403);
+});
+
+test("a worker's connection is not among the strangers' that make way", async () => {
+  const { url, key } = (await server.api("POST", "/v1/projects/shop/durable-keys", {})).json;
+  const headers = { authorization: `Bearer ${key}` };
+  const [stream] = await once(request(`${url}/poll/laptop/1`, { headers, agent: false }).end(), "response");
+  const sockets = [stream.on("error", () => {}).resume()];
+  onTestFinished(() => sockets.map((it) => it.destroy()));
+  for (let i = 0; i <= LIMITS.strangerConnections; i++) {
+    sockets.push(
+      connect(new URL(url).port, "127.0.0.1")
+        .on("error", () => {})
+        .resume(),
+    );
+    await once(sockets.at(-1), "connect");
+  }
+  await expect.poll(() => sockets[1].closed).toBe(true);
+  expect(stream.destroyed).toBe(false);
 });
 
 test("a revoked key is refused, and its worker is cut off", async () => {
