@@ -17,6 +17,7 @@ import type { Failure } from "./sqlite-worker.ts";
 /** https://www.sqlite.org/rescode.html */
 const SQLITE_IOERR = 10;
 const SQLITE_FULL = 13;
+const SQLITE_CANTOPEN = 14;
 
 /** Kysely over `node:sqlite` in a worker thread. Kysely hands its one connection to one user at a time. */
 export function sqliteDialect(path: string, fullDisk: FullDisk, readOnly = false): Dialect {
@@ -70,7 +71,8 @@ class WorkerDriver implements Driver, DatabaseConnection {
   }
 
   #errorOf({ error, code }: Failure): Error {
-    if (code === SQLITE_FULL) return this.#fullDisk.refusal();
+    if (code === SQLITE_FULL || (code === SQLITE_CANTOPEN && hasNoRoom(this.#folder)))
+      return this.#fullDisk.refusal();
     // The log's index grows only after a commit is in the log, where a recovery would find it.
     if (code === SQLITE_IOERR && hasNoRoom(this.#folder)) return this.#fullDisk.refusal(true);
     return new Error(error);

@@ -1,4 +1,5 @@
 /** The thread that holds a SQLite connection, so that no query or fsync stops the event loop. */
+import { dirname } from "node:path";
 import { DatabaseSync, type SQLInputValue, type SQLOutputValue, type StatementSync } from "node:sqlite";
 import { parentPort, workerData } from "node:worker_threads";
 import { LRUCache } from "lru-cache";
@@ -29,11 +30,14 @@ const lock = readOnly ? undefined : new DatabaseSync(`${path}.lock`);
 lock?.exec("pragma journal_mode = off; begin exclusive");
 
 const database = new DatabaseSync(path, { timeout: 5000, readOnly });
-// The log grows while a backup reads, and is cut back to this size afterwards.
-if (!readOnly)
+if (!readOnly) {
+  // The log grows while a backup reads, and is cut back to this size afterwards.
   database.exec(
     `pragma journal_mode = wal; pragma synchronous = full; pragma journal_size_limit = ${64 * MIB}`,
   );
+  // Sorts and savepoints spill rows into files, which would otherwise depend on a second disk.
+  database.exec(`pragma temp_store_directory = '${dirname(path).replaceAll("'", "''")}'`);
+}
 
 const prepared = new LRUCache<string, StatementSync>({
   max: 500,

@@ -53,6 +53,16 @@ describe.skipIf(lacksDisks())("the store", () => {
     expect(await names()).toEqual(["earlier", "later"]);
   });
 
+  test("spills to the data folder's own disk, and names that as full when it has no more files", async () => {
+    const { database, disk } = await onFullDisk();
+    const sorting = sql`with recursive n(i) as (select 1 union all select i + 1 from n where i < 200)
+      select length(body) from (select randomblob(100000) as body from n order by 1 limit 1000)`;
+    disk.free();
+    expect((await sorting.execute(database)).rows).toHaveLength(200);
+    disk.fill({ ofInodes: true });
+    await expect(sorting.execute(database)).rejects.toMatchObject(REFUSAL);
+  });
+
   test("commits no part of a transaction that goes on after SQLite has rolled it back", async () => {
     const { database, disk, names } = await onFullDisk();
     const goingOn = database.transaction().execute(async (transaction) => {
