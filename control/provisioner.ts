@@ -5,6 +5,7 @@ import type { Logger } from "../model/log.ts";
 import { keyOnRunner, onEachRunner, type Revision } from "../model/revision.ts";
 import type { RunnerSecrets } from "../model/secrets.ts";
 import { type Runner, RunnerError } from "../runners/runner.ts";
+import { isOutOfSpace } from "../store/full-disk.ts";
 import type { Store } from "../store/store.ts";
 
 const AT_ONCE = 4;
@@ -175,6 +176,7 @@ export class Provisioner {
         throw new LoamsError(isAuthors ? "VALIDATION_ERROR" : "UNAVAILABLE", message);
       }
       this.#logger.error({ err: error, revision: revision.id }, "A revision could not be deployed");
+      if (isOutOfSpace(error)) throw new LoamsError("UNAVAILABLE", `${subject}: the server's disk is full`);
       throw new LoamsError("INTERNAL_ERROR", `${subject}: the server failed; its log says why`);
     }
   }

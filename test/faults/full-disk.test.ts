@@ -1,15 +1,18 @@
 /** Each part that writes, on a disk that is really full. */
 import { randomBytes } from "node:crypto";
 import { appendFileSync, readdirSync, statSync, symlinkSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { zipSync } from "fflate";
 import { sql } from "kysely";
 import { describe, expect, test } from "vitest";
+import { Provisioner } from "../../control/provisioner.ts";
 import { consume } from "../../meter-sock/consumer.ts";
 import { Reporter } from "../../meter-sock/reporter.ts";
 import { Packages } from "../../runners/lambda/local/packages.ts";
 import { openBackends } from "../../store/backends.ts";
 import { GroupCommit } from "../../store/group-commit.ts";
+import { built } from "../conformance/contract.ts";
 import { atEnd, scratch } from "../support/cleanup.ts";
 import { get } from "../support/http.ts";
 import { lacks } from "../support/machine.ts";
@@ -22,6 +25,19 @@ function recordingLogger() {
   const errors = [];
   return { errors, info() {}, warn() {}, error: (_fields, message) => errors.push(message) };
 }
+
+test("a runner that has no room for a revision's code is unavailable, and says why", async () => {
+  const [revision, artifact] = await built();
+  const runner = { capabilities: { contracts: ["fetch"] }, deploy: () => writeFile("/dev/full", "code") };
+  const store = { artifacts: { get: async () => artifact } };
+  const provisioner = new Provisioner(
+    new Map([["supervisor", runner]]),
+    store,
+    { redact: (_, text) => text },
+    recordingLogger(),
+  );
+  await expect(provisioner.ready([revision])).rejects.toMatchObject(REFUSAL);
+});
 
 describe.skipIf(lacksDisks())("the store", () => {
   async function onFullDisk() {
