@@ -71,11 +71,14 @@ export async function together(count, act) {
  */
 export async function atOnce({ waiting, open: openGate }, count, call) {
   let ended = 0;
+  // An earlier row's calls may have reached the gate after it was opened.
+  openGate();
   const all = together(count, (i) => call(i).finally(() => ended++));
   all.catch(() => {});
   await expect
     .poll(() => waiting.length + ended)
     .toBeGreaterThanOrEqual(count)
     .finally(openGate);
-  await all;
+  const opening = setInterval(openGate, 100);
+  await all.finally(() => clearInterval(opening));
 }

@@ -133,13 +133,15 @@ export function descriptors(rig) {
     { under: 200, over: 850, refusal: /^500.*connections/ },
     async (count) => {
       const { host, waiting, open } = it.held;
-      const source = `export default { fetch: () => Promise.all([1, 2, 3, 4, 5].map(() => fetch("http://${host}").then((it) => it.text())))
-      .then(() => new Response(), (error) => new Response(error.message, { status: 500 })) };`;
+      const source = `export default { fetch: () => Promise.allSettled([1, 2, 3, 4, 5].map(() => fetch("http://${host}").then((it) => it.text())))
+      .then((all) => all.find((it) => it.reason)?.reason.message)
+      .then((refusal) => new Response(refusal, { status: refusal ? 500 : 200 })) };`;
       const { app } = await rig.server.deploy(
         project("fanning", { app: { source, network: { allow: [host] } } }),
       );
       // The last row's connections count for as long as they are kept alive.
       await expect.poll(() => readdirSync(`/proc/${rig.server.pid}/fd`).length).toBeLessThan(150);
+      open();
       const calls = together(count / 5, () => ok(get(app)));
       calls.catch(() => {});
       await expect.poll(() => waiting.length).toBeGreaterThanOrEqual(200);
