@@ -15,6 +15,9 @@ import { type Listener, listen } from "./listener.ts";
 import type { Observers } from "./observers.ts";
 import type { Typed } from "./typed.ts";
 
+/** Room for idle connections and for those that are told 429, but not for all descriptors. */
+const CONNECTIONS_PER_CALL = 1.3;
+
 interface PublicParts {
   config: Config;
   store: Store;
@@ -56,8 +59,7 @@ export async function openPublicListener(parts: PublicParts): Promise<Listener> 
   );
   const certificate = readCertificate(config);
   const server = publicServer(opening ? heldUntil(opening, trigger) : trigger, certificate);
-  // Room for idle connections beside those with a call, but not for all descriptors.
-  server.maxConnections = Math.floor(capacity * 1.1);
+  server.maxConnections = Math.floor(capacity * CONNECTIONS_PER_CALL);
   const listener = await listen(server, config.host, config.port, "--port", certificate && "https");
   const stopFollowing = followCertificate(config, (renewed) => server.setCertificate(renewed), logger);
   return { ...listener, close: () => listener.close().finally(stopFollowing) };

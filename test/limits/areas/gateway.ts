@@ -150,7 +150,7 @@ export function descriptors(rig) {
     },
   );
 
-  rig.cut("client connections", { under: 250, over: 3000, most: 253 }, async (count) => {
+  rig.cut("client connections", { under: 295, over: 3000, most: 299 }, async (count) => {
     const { port, pathname } = new URL(`${it.app}/hello`);
     const sockets = [];
     let answered = 0;
