@@ -175,8 +175,8 @@ export class Provisioner {
         const isAuthors = error.kind === "Artifact" || error.kind === "Unsupported";
         throw new LoamsError(isAuthors ? "VALIDATION_ERROR" : "UNAVAILABLE", message);
       }
+      if (isOutOfSpace(error)) throw this.#store.fullDisk.refusal();
       this.#logger.error({ err: error, revision: revision.id }, "A revision could not be deployed");
-      if (isOutOfSpace(error)) throw new LoamsError("UNAVAILABLE", `${subject}: the server's disk is full`);
       throw new LoamsError("INTERNAL_ERROR", `${subject}: the server failed; its log says why`);
     }
   }

@@ -14,6 +14,8 @@ const OBJECTS_FOLDER = "objects";
 
 export interface Backends extends Engine {
   objects: Objects;
+  /** Of the data folder. */
+  fullDisk: FullDisk;
   /** Its commands fail at once while Redis is down. */
   redis: Redis | undefined;
   /** A further connection, which is the caller's to close. */
@@ -38,7 +40,8 @@ export async function openBackends(settings: StoreSettings, logger: Logger): Pro
   const objects = await openObjects(parts, settings, engine, fullDisk, logger);
   const redis = await openRedis(parts, settings, logger);
   const opened = parts.move();
-  return { ...engine, objects, ...redis, isShared: isShared(settings), close: () => opened.disposeAsync() };
+  const close = (): Promise<void> => opened.disposeAsync();
+  return { ...engine, objects, fullDisk, ...redis, isShared: isShared(settings), close };
 }
 
 async function openObjects(

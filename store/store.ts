@@ -23,6 +23,7 @@ import { DISKS_FOLDER } from "./durable-objects/files.ts";
 import { Entries } from "./entries.ts";
 import { DeadLetters } from "./events/dead-letters.ts";
 import { EventQueue } from "./events/queue.ts";
+import type { FullDisk } from "./full-disk.ts";
 import { GroupCommit } from "./group-commit.ts";
 import { EVERYTHING, holdsInDatabase, holdsInMemory } from "./holds.ts";
 import { Locks } from "./locks.ts";
@@ -55,6 +56,7 @@ const MOST_READS_WAITING = 4096;
 export interface Store {
   /** Whether other servers may be using it. */
   isShared: boolean;
+  fullDisk: FullDisk;
   locks: Locks;
   orgs: Orgs;
   tokens: Tokens;
@@ -165,6 +167,7 @@ export async function storeOn(backends: Backends, settings: StoreSettings, logge
     const readers = new Serial(MOST_READS_WAITING);
     return {
       isShared,
+      fullDisk: backends.fullDisk,
       locks,
       orgs,
       tokens: new Tokens(database),

@@ -6,8 +6,8 @@ import { gives, needs, OR_AN_ERROR, OrgQuery, takes } from "./describe.ts";
 import type { Api, ApiParts } from "./parts.ts";
 import { Uploads } from "./uploads.ts";
 
-export function artifactRoutes(api: Api, { store, dataFolder, logger }: ApiParts): void {
-  const uploads = new Uploads(dataFolder, logger);
+export function artifactRoutes(api: Api, { store, dataFolder }: ApiParts): void {
+  const uploads = new Uploads(dataFolder, store.fullDisk);
 
   api.openapi(
     {

@@ -3,9 +3,8 @@ import { open, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { readWhole, tooLarge } from "../../model/body.ts";
 import { LIMITS, MIB } from "../../model/limits.ts";
-import type { Logger } from "../../model/log.ts";
 import { Serial } from "../../model/serial.ts";
-import { FullDisk, isOutOfSpace } from "../../store/full-disk.ts";
+import { type FullDisk, isOutOfSpace } from "../../store/full-disk.ts";
 import type { ApiEnv } from "./access.ts";
 
 const SMALL_BYTES = 4 * MIB;
@@ -23,9 +22,9 @@ export class Uploads {
   readonly #folder: string;
   readonly #fullDisk: FullDisk;
 
-  constructor(folder: string, logger: Logger) {
+  constructor(folder: string, fullDisk: FullDisk) {
     this.#folder = folder;
-    this.#fullDisk = new FullDisk(folder, logger);
+    this.#fullDisk = fullDisk;
   }
 
   async receive(org: string, incoming: Incoming, keep: Keep): Promise<void> {

@@ -11,6 +11,7 @@ import { consume } from "../../meter-sock/consumer.ts";
 import { Reporter } from "../../meter-sock/reporter.ts";
 import { Packages } from "../../runners/lambda/local/packages.ts";
 import { openBackends } from "../../store/backends.ts";
+import { FullDisk } from "../../store/full-disk.ts";
 import { GroupCommit } from "../../store/group-commit.ts";
 import { built } from "../conformance/contract.ts";
 import { atEnd, scratch } from "../support/cleanup.ts";
@@ -29,14 +30,16 @@ function recordingLogger() {
 test("a runner that has no room for a revision's code is unavailable, and says why", async () => {
   const [revision, artifact] = await built();
   const runner = { capabilities: { contracts: ["fetch"] }, deploy: () => writeFile("/dev/full", "code") };
-  const store = { artifacts: { get: async () => artifact } };
+  const logger = recordingLogger();
+  const store = { artifacts: { get: async () => artifact }, fullDisk: new FullDisk("data", logger) };
   const provisioner = new Provisioner(
     new Map([["supervisor", runner]]),
     store,
     { redact: (_, text) => text },
-    recordingLogger(),
+    logger,
   );
-  await expect(provisioner.ready([revision])).rejects.toMatchObject(REFUSAL);
+  await expect(provisioner.ready([revision])).rejects.toMatchObject({ ...REFUSAL, retryAfterSeconds: 5 });
+  expect(logger.errors).toEqual([expect.stringContaining("disk is full")]);
 });
 
 describe.skipIf(lacksDisks())("the store", () => {
