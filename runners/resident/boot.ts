@@ -1,14 +1,12 @@
 /** Starts a sandbox for one revision or several and waits until it answers, or finds out why it does not. */
 import { randomBytes } from "node:crypto";
-import { rm } from "node:fs/promises";
-import { join } from "node:path";
-import { INSTANCE_PATHS, NOTICE_KEY_LENGTH } from "../../model/instance-protocol.ts";
+import { NOTICE_KEY_LENGTH } from "../../model/instance-protocol.ts";
 import { MIB } from "../../model/limits.ts";
 import type { Exit, Sandbox } from "../../sandbox/sandbox.ts";
-import type { Engine, Placed, ResidentHost, Several } from "./engine.ts";
+import type { Engine, Placed, Several } from "./engine.ts";
 import { launch } from "./launch.ts";
 import type { Line } from "./line.ts";
-import { explain, LoadError, type Passed } from "./load-failure.ts";
+import { type Attempt, explain, LoadError, type Passed } from "./load-failure.ts";
 import { logFor, type Member } from "./member.ts";
 import { Output } from "./output.ts";
 import { memoryMbOf } from "./room.ts";
@@ -16,14 +14,6 @@ import { memoryMbOf } from "./room.ts";
 const LOOK_EVERY_MS = 50;
 /** A program that has dropped its connections is given this long to exit, and so to say why. */
 export const EXIT_GRACE_MS = 1000;
-
-export interface BootSpec {
-  host: ResidentHost;
-  engine: Engine;
-  members: Several<Member>;
-  /** Kills the sandbox while it starts. */
-  signal: AbortSignal;
-}
 
 export interface Booted {
   sandbox: Sandbox;
@@ -40,18 +30,18 @@ export function ranOutOfMemory(exit: Exit, { complaint }: Output<Member>): boole
   return exit.outOfMemory || /JavaScript heap out of memory|Fatal JavaScript out of memory/.test(complaint);
 }
 
-export async function boot(spec: BootSpec): Promise<Booted> {
-  const { host, engine, signal } = spec;
-  const members = placed(spec.members);
+export async function boot(attempt: Attempt): Promise<Booted> {
+  const { host, engine, signal } = attempt;
+  const members = placed(attempt.members);
   const [first] = members;
   const limitsMb = members.map((it) => it.revision.limits.memory_mb);
   const memoryMb = memoryMbOf(limitsMb, host.memoryBytes) + (engine.ownMemoryMb ?? 0);
-  const sandbox = await launch({ host, engine, members, memoryMb });
+  const { sandbox, onLoaded } = await launch({ host, engine, members, memoryMb });
 
   // Each member has the whole of the limits for loading.
   const loading = new Set<Member>(members);
   let since: Mark = { at: performance.now(), cpuUsec: 0 };
-  const output = outputOf(sandbox, spec, members);
+  const output = outputOf(sandbox, attempt, members);
   output.onNotice = (notice, member) => {
     if (!member) return;
     logFor(member, notice);
@@ -78,7 +68,7 @@ export async function boot(spec: BootSpec): Promise<Booted> {
     const lines = new Map(await Promise.all(members.map(lineTo)));
     await sandbox.seal();
     const probe = async (): Promise<void> => lines.get(first)?.probe();
-    await Promise.all([probe(), rm(join(sandbox.workingFolder, INSTANCE_PATHS.config), { force: true })]);
+    await Promise.all([probe(), onLoaded?.()]);
     return { lines, probe };
   });
   // An instance whose listener fails is usually on its way out, and is left to say why.
@@ -91,11 +81,11 @@ export async function boot(spec: BootSpec): Promise<Booted> {
   }
 
   const exit = await sandbox.exited;
-  if ((await isMended) && !passed && !signal.aborted) return boot(spec);
+  if ((await isMended) && !passed && !signal.aborted) return boot(attempt);
   if (ranOutOfMemory(exit, output)) passed = "memory";
   // Whoever fails among others is then started alone, and is told why there.
   const why =
-    members.length > 1 ? `ended with ${exit.how}` : await explain(spec, passed, exit, output.complaint);
+    members.length > 1 ? `ended with ${exit.how}` : await explain(attempt, passed, exit, output.complaint);
   const [culprit] = loading;
   throw new LoadError(why, sandbox.gauge.cpuUsec(), culprit?.revision.id);
 }
@@ -111,7 +101,7 @@ function placed([first, ...others]: Several<Member>): Several<Member & Placed> {
 
 function outputOf(
   sandbox: Sandbox,
-  { host, engine }: BootSpec,
+  { host, engine }: Attempt,
   members: Several<Member & Placed>,
 ): Output<Member> {
   const byKey = new Map(members.map((member) => [member.noticeKey, member]));

@@ -1,5 +1,5 @@
 /** Starts the sandbox of an instance, with each member's code, secrets and doors. */
-import { mkdir, writeFile } from "node:fs/promises";
+import { mkdir, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { INSTANCE_PATHS, pathsAt, SECRET_ENV_PREFIX } from "../../model/instance-protocol.ts";
 import { MIB } from "../../model/limits.ts";
@@ -15,9 +15,15 @@ interface LaunchSpec {
   memoryMb: number;
 }
 
+interface Launched {
+  sandbox: Sandbox;
+  /** To be called once the program has read its configuration. */
+  onLoaded?(): Promise<void>;
+}
+
 type OpenDoors = (working: string, token?: string) => Promise<unknown>;
 
-export async function launch(spec: LaunchSpec): Promise<Sandbox> {
+export async function launch(spec: LaunchSpec): Promise<Launched> {
   const { host, engine, members } = spec;
   const [{ revision }, ...others] = members;
   let doors: Promise<() => void>[] = [];
@@ -34,13 +40,14 @@ export async function launch(spec: LaunchSpec): Promise<Sandbox> {
   };
   try {
     const how = await engine.launch(members);
-    const sandbox = await ("input" in how ? feed(spec, how, openDoors) : start(spec, how, openDoors));
+    const launched = await ("input" in how ? feed(spec, how, openDoors) : start(spec, how, openDoors));
+    const { sandbox } = launched;
     const project = others.every((it) => it.revision.project === revision.project) ? revision.project : "";
     void sandbox.exited.then(() => {
       closeDoors();
       handOver(host, sandbox, { org: revision.org, project });
     });
-    return sandbox;
+    return launched;
   } catch (error) {
     closeDoors();
     host.logger.error({ err: error, revision: revision.id }, "A sandbox could not be started");
@@ -48,12 +55,12 @@ export async function launch(spec: LaunchSpec): Promise<Sandbox> {
   }
 }
 
-function start(spec: LaunchSpec, how: WrittenLaunch, openDoors: OpenDoors): Promise<Sandbox> {
+async function start(spec: LaunchSpec, how: WrittenLaunch, openDoors: OpenDoors): Promise<Launched> {
   const { host, engine, members, memoryMb } = spec;
   const [{ revision, code, secrets = {} }] = members;
   const { config, doorToken, ...program } = how;
   const variables = Object.entries(secrets).map(([name, value]) => [SECRET_ENV_PREFIX + name, value]);
-  return host.sandboxes.start({
+  const sandbox = await host.sandboxes.start({
     isolation: engine.isolation,
     org: revision.org,
     env: {},
@@ -68,9 +75,10 @@ function start(spec: LaunchSpec, how: WrittenLaunch, openDoors: OpenDoors): Prom
       ]);
     },
   });
+  return { sandbox, onLoaded: () => rm(join(sandbox.workingFolder, INSTANCE_PATHS.config), { force: true }) };
 }
 
-async function feed(spec: LaunchSpec, { spares, input }: FedLaunch, openDoors: OpenDoors): Promise<Sandbox> {
+async function feed(spec: LaunchSpec, { spares, input }: FedLaunch, openDoors: OpenDoors): Promise<Launched> {
   const [{ revision, disk }] = spec.members;
   const sandbox = await spares.take(revision.org, disk?.folder);
   try {
@@ -79,7 +87,7 @@ async function feed(spec: LaunchSpec, { spares, input }: FedLaunch, openDoors: O
     sandbox.feed(input).catch((error) => {
       spec.host.logger.error({ err: error, revision: revision.id }, "An instance's code could not be read");
     });
-    return sandbox;
+    return { sandbox };
   } catch (error) {
     void sandbox.discard();
     throw error;

@@ -11,10 +11,11 @@ const CONFIG_ERROR = /^service main: (?!The compatibility flag \S+ became the de
 /** The limit for loading that an instance has passed, if any. */
 export type Passed = "cpu" | "wall" | "memory" | undefined;
 
-interface Attempt {
+export interface Attempt {
   host: ResidentHost;
   engine: Engine;
   members: Several<Member>;
+  /** Kills the sandbox while it starts. */
   signal: AbortSignal;
 }
 

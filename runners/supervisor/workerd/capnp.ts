@@ -27,7 +27,7 @@ export type Value = Struct | File | string | Uint8Array | string[] | Struct[] | 
 /** A pointer that is yet to be filled in: the part that holds it, and its place there and in the segment. */
 type Slot = { part: Buffer; at: number; word: number };
 
-export async function* messageOf(root: Struct): AsyncGenerator<Uint8Array> {
+export async function* serialize(root: Struct): AsyncGenerator<Uint8Array> {
   const segment = new Segment(root);
   const header = Buffer.alloc(WORD);
   header.writeUInt32LE(segment.words, 4);

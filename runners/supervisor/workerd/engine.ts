@@ -4,7 +4,7 @@ import type { Isolation } from "../../../sandbox/sandboxes.ts";
 import { Spares } from "../../../sandbox/spares.ts";
 import type { Engine, ResidentHost } from "../../resident/engine.ts";
 import { forFetch } from "../../resident/fetch-engine.ts";
-import { messageOf } from "./capnp.ts";
+import { serialize } from "./capnp.ts";
 import { workerdConfig } from "./config.ts";
 
 /** Lines of workerd's own C++ log, and the native stack and heap dump that follow a crash. */
@@ -29,7 +29,7 @@ export function workerdEngine(host: ResidentHost, isolation: Isolation): Engine 
     hasDurableObjects: true,
     // Its allocator would wake every second. A signal to runsc does not reach it.
     dozes: isolation !== "runsc",
-    launch: (members) => ({ spares, input: messageOf(workerdConfig(members)) }),
+    launch: (members) => ({ spares, input: serialize(workerdConfig(members)) }),
     forAuthor: (line) => (NOISE.test(line) ? "" : line.replace(BEFORE_UNCAUGHT, "Uncaught ")),
     serveOnly: (orgs) => spares.keepOnly(orgs),
     close: () => spares.close(),
