@@ -6,8 +6,10 @@
  * Component only once daprd lists it.
  */
 import { randomBytes } from "node:crypto";
+import { accessSync, constants, mkdirSync } from "node:fs";
 import { mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { LoamsError, systemCodeOf } from "../../model/errors.ts";
 import type { Logger } from "../../model/log.ts";
 
 /** daprd reads no subfolder. From 1.19 on it would restart at each change to a Configuration that it watched. */
@@ -15,6 +17,7 @@ const ASIDE = "config";
 const CONFIGURATION = join(ASIDE, "loams.yaml");
 const OURS = /^t-[0-9a-f]{16}-[\w.-]+\.yaml$/;
 const SUBSCRIPTION = /^(.+)-([0-9a-f]{8})\.subscription\.yaml$/;
+const FOLDER_MODE = 0o750;
 const RETRY_MS = { first: 100, most: 5000 };
 
 /** While the server runs, the same name always gives the same text. */
@@ -44,6 +47,7 @@ export class ResourceFolder {
 
   constructor(parts: FolderParts) {
     this.#parts = parts;
+    checkWritable(parts.path);
   }
 
   /** Resolves when what can be written now has been. The rest, and whatever failed, is tried again. */
@@ -75,7 +79,7 @@ export class ResourceFolder {
   /** Resolves with whether nothing waits for daprd. */
   async #bringInStep(): Promise<boolean> {
     const { path, wanted, logger } = this.#parts;
-    await mkdir(join(path, ASIDE), { recursive: true, mode: 0o750 });
+    await mkdir(join(path, ASIDE), { recursive: true, mode: FOLDER_MODE });
     const present = new Set((await readdir(path)).filter((file) => OURS.test(file)));
     const suffixes = new Map(
       present
@@ -119,5 +123,15 @@ export class ResourceFolder {
     if ((await readFile(target, "utf8").catch(() => undefined)) === text) return;
     await writeFile(draft, text, { mode: 0o640 });
     await rename(draft, target);
+  }
+}
+
+function checkWritable(path: string): void {
+  try {
+    mkdirSync(join(path, ASIDE), { recursive: true, mode: FOLDER_MODE });
+    accessSync(path, constants.W_OK);
+  } catch (error) {
+    const message = `daprd_resources: ${path} can't be written (${systemCodeOf(error)})`;
+    throw new LoamsError("CONFIGURATION_ERROR", message);
   }
 }

@@ -262,6 +262,11 @@ test("a feed's Component is written only once daprd lists its Subscription, and 
   expect(await awaited()).not.toBe(name);
 });
 
+test("a folder for daprd that can't be written stops the start", () => {
+  const path = join(scratch({ file: "" }), "file/daprd");
+  expect(() => new ResourceFolder({ path })).toThrow(`daprd_resources: ${path} can't be written (ENOTDIR)`);
+});
+
 test("past an org's limit of feeds, development's are the ones left out", () => {
   const subscriptions = Array.from({ length: COMPONENT_LIMITS.feedsPerOrg }, (_, i) => ({
     pubsub: "bus",
