@@ -58,7 +58,6 @@ export async function openServicesListener(
     const token = request.headers[TOKEN_HEADER];
     const caller = typeof token === "string" ? await holderOf(token) : certificates?.callerOf(request);
     if (!caller) throw unauthenticated(`Send a sandbox token in the ${TOKEN_HEADER} header`);
-    connections.charge(request.socket, caller.revision.org);
     return caller;
   };
   const tls = certificate && {

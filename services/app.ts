@@ -34,6 +34,7 @@ export function servicesApp({ openRoutes, routes, guard, intake, origins, logger
 
   app.use(async (c, next) => {
     const caller = await c.env.identify();
+    c.env.claim?.(caller.revision.org);
     guard.activeOrg(caller);
     c.set("caller", caller);
     await next();

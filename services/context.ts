@@ -8,7 +8,7 @@ export interface ServicesEnv {
   Bindings: (HttpBindings | Http2Bindings) & {
     /** Rejects unless the connection or the request has a good credential. */
     identify(): Caller | Promise<Caller>;
-    /** For a credential that `identify` does not know: counts the connection as the org's, or throws. */
+    /** Counts the connection as the org's, or throws. Whoever has accepted a credential calls it. A door has none. */
     claim?(org: string): void;
     /** Whether another member of the cluster has passed it on. */
     isRelayed?: boolean;

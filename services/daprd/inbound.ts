@@ -47,6 +47,7 @@ export function inboundRoutes({ roster, appToken, ownDaprds, events, notes }: In
     const feed = roster.feed(c.req.param("consumer") ?? "");
     const isItsOwn = feed?.component.runs_in === "own" ? feed.component.org === org : isShared;
     if (!feed || !isItsOwn) throw new LoamsError("UNAVAILABLE", "No function subscribes to this");
+    c.env.claim?.(feed.component.org);
     return feed;
   }
 
