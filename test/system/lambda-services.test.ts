@@ -237,8 +237,15 @@ describe.skipIf(lacks("moto_server"))("on Lambda", () => {
       ({ app } = await server.deploy(project("vault", { app: reader({ vars }) })));
     });
 
+    /** An environment is busy for a moment after its answer, and a call in that moment would get another. */
+    async function call(path) {
+      const response = await get(app + path);
+      await meter.recordOf(response.id);
+      return response;
+    }
+
     test("is read there once, before the code loads, and never by the server", async () => {
-      const [first, second] = [await get(`${app}/`), await get(`${app}/`)];
+      const [first, second] = [await call("/"), await call("/")];
       expect([first.json.values, second.json.values]).toEqual([thrice(secret.value), thrice(secret.value)]);
       expect(manager.reads).toEqual(["lambda"]);
       const { cpu_usec, compile_usec } = await meter.recordOf(first.id);
@@ -246,7 +253,7 @@ describe.skipIf(lacks("moto_server"))("on Lambda", () => {
     });
 
     test("is redacted from all that the function writes, though the server has never read it", async () => {
-      expect((await get(`${app}/print`)).status).toBe(502);
+      expect((await call("/print")).status).toBe(502);
       for (const start of ["console { KEY: '", "stream ", "sync ", "async ", "Error: thrown "])
         await expect.poll(() => logOf("vault")).toContain(`${start}[redacted]`);
       expect(await logOf("vault")).not.toContain(secret.value.slice(0, 8));
@@ -254,7 +261,7 @@ describe.skipIf(lacks("moto_server"))("on Lambda", () => {
 
     test("set again, it reaches each warm environment's next call, which runs once", async () => {
       const inEach = async () => {
-        const calls = times(3, () => get(`${app}/child?wait=http://${held.host}`));
+        const calls = times(3, () => call(`/child?wait=http://${held.host}`));
         await expect.poll(() => held.waiting).toHaveLength(3);
         held.open();
         return (await calls).map((it) => it.json);
@@ -269,21 +276,21 @@ describe.skipIf(lacks("moto_server"))("on Lambda", () => {
     });
 
     test("changed in the account, it is seen when the cache runs out, and no CPU is reported twice", async () => {
-      await get(`${app}/burn`);
+      await call("/burn");
       const value = `value-${randomUUID()}`;
       values.push(value);
       expect((await manager.put(secret.key, value)).status).toBe(200);
-      expect((await get(`${app}/age`)).json.values).toEqual(thrice(secret.value));
-      const { id, json } = await get(`${app}/`);
+      expect((await call("/age")).json.values).toEqual(thrice(secret.value));
+      const { id, json } = await call("/");
       expect(json.values).toEqual(thrice(value));
       const { cpu_usec, compile_usec, overhead_usec } = await meter.recordOf(id);
       expect(cpu_usec + compile_usec + overhead_usec).toBeLessThan(1e6);
     });
 
     test("an instance outlives an outage of Secrets Manager, but takes no call once it is denied", async () => {
-      const { json } = await get(`${app}/age`);
+      const { json } = await call("/age");
       manager.refusal = [500, "InternalServiceError"];
-      expect((await get(`${app}/age`)).json).toEqual(json);
+      expect((await call("/age")).json).toEqual(json);
       manager.refusal = [400, "AccessDeniedException"];
       const denied = await get(`${app}/`);
       manager.refusal = undefined;
