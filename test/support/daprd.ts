@@ -24,7 +24,9 @@ export const DAPR_PROXY = {
     createServer((from, to) => {
       const { url: path, method, headers } = from;
       const answered = (answer) => answer.pipe(to.writeHead(answer.statusCode, answer.rawHeaders));
-      from.pipe(request({ host: "127.0.0.1", port: 3500, path, method, headers }, answered));
+      // A body that has been refused is not read to its end.
+      const broken = (error) => to.headersSent || to.writeHead(502).end(error.code);
+      from.pipe(request({ host: "127.0.0.1", port: 3500, path, method, headers }, answered).on("error", broken));
     }).listen(process.env.PORT);`,
 };
 

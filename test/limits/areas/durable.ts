@@ -21,16 +21,17 @@ import {
 const FLOWS = `export function* make(_, length) { return "x".repeat(length); }
   export function* steps(ctx, count, length = 0) { for (let i = 0; i < count; i++) yield* ctx.run(() => "x".repeat(length)); }`;
 
-const flowing = (name, source) =>
+const flowing = (name, source, limits) =>
   scratch({
-    "loams.toml": stringify({ project: name, functions: { app: { durable: "flows.js" } } }),
+    "loams.toml": stringify({ project: name, functions: { app: { durable: "flows.js", limits } } }),
     "flows.js": source,
   });
 
 export function durable(rig) {
   let authorization;
   beforeAll(async () => {
-    await rig.server.deploy(flowing("flows", FLOWS));
+    // The SDK holds a result several times over while it encodes it.
+    await rig.server.deploy(flowing("flows", FLOWS, { memory_mb: 512 }));
     authorization = `Bearer ${(await rig.api("POST", "/v1/projects/flows/durable-keys", {})).json.key}`;
   });
 
