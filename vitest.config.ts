@@ -9,7 +9,7 @@ const MEASURING = [
 ];
 
 /** These read the machine's load or compare CPU times closely, so nothing runs beside them. */
-const EXACTING = ["test/system/{burst-load,metering,wasm-metering}.test.ts"];
+const EXACTING = ["test/system/{burst-load,durable-metering,metering,wasm-metering}.test.ts"];
 
 /** Each takes half a minute or more. With no earlier run to go by, Vitest would start the small ones last. */
 const LONG = [

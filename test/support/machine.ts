@@ -69,6 +69,11 @@ export function descendantsOf(pid) {
   return children.map(Number).flatMap((child) => [child, ...descendantsOf(child)]);
 }
 
+export function workerdsOf(pid) {
+  const nameOf = (child) => unlessGone(() => readFileSync(`/proc/${child}/comm`, "utf8"));
+  return descendantsOf(pid).filter((child) => nameOf(child) === "workerd\n");
+}
+
 export function isAlive(pid) {
   try {
     return !/^State:\s+Z/m.test(readFileSync(`/proc/${pid}/status`, "utf8"));

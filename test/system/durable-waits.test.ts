@@ -1,5 +1,4 @@
 /** What a run holds while it waits, and what it survives. */
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, describe, expect, test } from "vitest";
@@ -14,9 +13,8 @@ import {
   waitsAt,
   witness,
 } from "../support/durable.ts";
-import { get } from "../support/http.ts";
-import { NO_SPARES, run, serve, tail } from "../support/loams.ts";
-import { descendantsOf, isAlive } from "../support/machine.ts";
+import { NO_SPARES, run, serve } from "../support/loams.ts";
+import { isAlive, workerdsOf } from "../support/machine.ts";
 
 const HOUR_MS = 3_600_000;
 const DAY_MS = 24 * HOUR_MS;
@@ -32,67 +30,11 @@ beforeAll(async () => {
   seen = await witness();
 });
 
-function instancesOf({ pid }) {
-  const isWorkerd = (child) => readFileSync(`/proc/${child}/comm`, "utf8") === "workerd\n";
-  return descendantsOf(pid).filter(isWorkerd);
-}
-
 describe("under a clock that the test moves", () => {
   let server;
   beforeAll(async () => {
     server = await serveWithClock({ env: EAGER });
     await letReach(server, seen);
-  });
-
-  test("the example agent sleeps for an hour with no instance, and is metered for its CPU alone", async () => {
-    const meter = await tail(server.socket);
-    const folder = join(scratch(), "desk");
-    await run(["init", folder, "--template", "durable"]);
-    const ticket = `${(await server.deploy(folder)).agent.replace("/fn-dev/", "/fn/")}/tickets/7`;
-    await server.cli("release", "--project", "desk");
-    const show = async () =>
-      (await server.api("GET", "/v1/projects/desk/durable/run?id=7&environment=production")).json;
-
-    expect((await get(ticket, { method: "POST", body: "Where is it?" })).json).toEqual({ state: "pending" });
-    await expect.poll(show).toMatchObject({ replays: 1 });
-    expect((await get(ticket)).json.draft).toMatch("Where is it?");
-    expect((await get(`${ticket}/approve`, { method: "POST" })).status).toBe(204);
-    await expect.poll(show).toMatchObject({ replays: 2 });
-    const nap = (await show()).steps.at(-1);
-    const wakeAt = Date.parse(nap.timeout_at);
-    expect(wakeAt - Date.parse(nap.created_at)).toBeGreaterThan(HOUR_MS - 5000);
-
-    await expect.poll(() => instancesOf(server)).toEqual([]);
-    for (const leftMs of [HOUR_MS - 60_000, HOUR_MS / 2, 10_000]) {
-      await server.skipTo(wakeAt - leftMs);
-      await sleep(200);
-      expect(await show()).toMatchObject({ state: "pending", replays: 2 });
-      expect(instancesOf(server)).toEqual([]);
-    }
-    await server.skipTo(wakeAt);
-    await expect.poll(show).toMatchObject({ state: "resolved", replays: 3 });
-
-    // Three requests and three replays.
-    await expect.poll(meter.records).toHaveLength(6);
-    expect(meter.records().reduce((sum, it) => sum + it.cpu_usec, 0)).toBeLessThan(100_000);
-    expect((await server.logs("desk")).map((it) => it.message)).toEqual([
-      expect.stringMatching("ticket 7: A stand-in model's answer"),
-      "To the customer of ticket 7: Did that help?",
-    ]);
-    const { stdout } = await server.attempt(
-      "durable",
-      "show",
-      "7",
-      "--project",
-      "desk",
-      "--env",
-      "production",
-    );
-    expect(stdout).toMatch(/sleep +- +resolved +(1\.0 h|60\.0 min) +0\.0 ms/);
-    expect(stdout).toMatch(/step +askModel +resolved +2\.\d s +\d+\.\d ms +"A stand-in/);
-    const { text } = await server.api("GET", "/metrics");
-    expect(text).toMatch('loams_durable_timers_scheduled_total{org="default",namespace="desk"} 1\n');
-    expect(text).toMatch('loams_durable_promises_created_total{org="default",namespace="desk"} 7\n');
   });
 
   test("retention keeps a sleeping run's deployment, and lets it go afterwards", async () => {
@@ -203,7 +145,7 @@ describe("kill -9", () => {
   }
 
   async function restart() {
-    const instances = instancesOf(server);
+    const instances = workerdsOf(server.pid);
     await server.stop("SIGKILL");
     await expect.poll(() => instances.filter(isAlive)).toEqual([]);
     server = await serve({ data });
@@ -211,7 +153,7 @@ describe("kill -9", () => {
 
   test("of the instance at every step boundary repeats only the step that was under way", async () => {
     const expectFinished = await holdAtEachStep("instance");
-    for (const pid of instancesOf(server)) process.kill(pid, "SIGKILL");
+    for (const pid of workerdsOf(server.pid)) process.kill(pid, "SIGKILL");
     await expectFinished();
   });
 

@@ -9,7 +9,7 @@ import { atEnd, scratch } from "../support/cleanup.ts";
 import { residentHost } from "../support/host.ts";
 import { get, upstream } from "../support/http.ts";
 import { project, serve } from "../support/loams.ts";
-import { descendantsOf, lacks } from "../support/machine.ts";
+import { lacks, workerdsOf } from "../support/machine.ts";
 
 /** Run by Node with the sandbox's full rights, as code that had broken out of its isolate would be. */
 const ESCAPED = `
@@ -125,9 +125,8 @@ describe.skipIf(lacks("bubblewrap", "openssl"))("a function", () => {
   });
 
   test("runs under seccomp in namespaces of its own, as does the spare", async () => {
-    const isWorkerd = (pid) => readFileSync(`/proc/${pid}/comm`, "utf8") === "workerd\n";
-    await expect.poll(() => descendantsOf(server.pid).filter(isWorkerd)).toHaveLength(5);
-    const engines = descendantsOf(server.pid).filter(isWorkerd);
+    await expect.poll(() => workerdsOf(server.pid)).toHaveLength(5);
+    const engines = workerdsOf(server.pid);
     for (const pid of engines)
       expect(readFileSync(`/proc/${pid}/status`, "utf8")).toMatch(
         /CapEff:\s+0+\n.*NoNewPrivs:\s+1\nSeccomp:\s+2/s,

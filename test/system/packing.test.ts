@@ -1,11 +1,10 @@
 /** Packed functions on a real server. `packs.test.ts` has what needs no more than the runner. */
-import { readFileSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
 import { write } from "../support/cleanup.ts";
 import { shown, waitsAt } from "../support/durable.ts";
 import { get, upstream } from "../support/http.ts";
 import { answering, NO_SPARES, project, serve } from "../support/loams.ts";
-import { descendantsOf } from "../support/machine.ts";
+import { workerdsOf } from "../support/machine.ts";
 import { setSecret } from "../support/secrets.ts";
 
 const PACKED = { isolation: "tenant" };
@@ -39,8 +38,7 @@ let server;
 let host;
 let urls;
 
-const processes = () =>
-  descendantsOf(server.pid).filter((pid) => readFileSync(`/proc/${pid}/comm`, "utf8") === "workerd\n");
+const processes = () => workerdsOf(server.pid);
 const packs = async () =>
   /packed: (.*) functions/.exec((await server.api("GET", "/v1/status")).json.runners[0].detail)?.[1];
 const settlesAt = (sizes, count) =>

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
 import { get } from "../support/http.ts";
 import { project, serve } from "../support/loams.ts";
-import { descendantsOf, isAlive, unlessGone } from "../support/machine.ts";
+import { descendantsOf, isAlive, unlessGone, workerdsOf } from "../support/machine.ts";
 
 let server;
 let urls;
@@ -10,8 +10,8 @@ let urls;
 /** Each workerd beneath the server, with the org in whose cgroup it is. */
 function engines() {
   const read = (pid, file) => unlessGone(() => readFileSync(`/proc/${pid}/${file}`, "utf8")) ?? "";
-  return descendantsOf(server.pid)
-    .filter((pid) => read(pid, "comm") === "workerd\n" && isAlive(pid))
+  return workerdsOf(server.pid)
+    .filter(isAlive)
     .map((pid) => ({ pid, org: /tenant-(\w+)\.slice/.exec(read(pid, "cgroup"))?.[1] }));
 }
 
