@@ -96,14 +96,9 @@ export class Provisioner {
     };
     await Promise.all(Array.from({ length: AT_ONCE }, work));
     const [first] = failures;
-    if (first)
-      throw new LoamsError(
-        first.code,
-        failures
-          .map((it) => it.message)
-          .sort()
-          .join("\n"),
-      );
+    if (!first) return;
+    const lines = new Set(failures.map((it) => it.message).sort());
+    throw new LoamsError(first.code, [...lines].join("\n"), { retryAfterSeconds: first.retryAfterSeconds });
   }
 
   retire(revisions: readonly Revision[]): void {
