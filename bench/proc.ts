@@ -1,6 +1,6 @@
 /** What the kernel says of a process. */
 import { readdirSync, readFileSync } from "node:fs";
-import { read } from "../sandbox/gauge.ts";
+import { read } from "../sandbox/proc.ts";
 
 function threadsOf(pid: number): string[] {
   try {

@@ -1,5 +1,5 @@
 import { availableParallelism, cpus } from "node:os";
-import { read } from "./gauge.ts";
+import { read } from "./proc.ts";
 
 /** A container sees its own cgroup here, and all the machine's processors everywhere else. */
 const CONTAINER_CGROUP = "/sys/fs/cgroup";

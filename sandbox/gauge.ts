@@ -1,7 +1,8 @@
-import { closeSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
+import { closeSync, openSync, readSync } from "node:fs";
 import { join } from "node:path";
 import { KIB } from "../model/limits.ts";
 import type { Scope } from "./cgroups.ts";
+import { familyOf, read, threadsOf } from "./proc.ts";
 
 /** How long the list of a sandbox's threads is trusted, where there is no cgroup to ask. */
 const RESCAN_MS = 100;
@@ -97,28 +98,6 @@ function procCounter(pid: number): CpuCounter {
     },
     close() {},
   };
-}
-
-function familyOf(pid: number): number[] {
-  const children = threadsOf(pid).flatMap((thread) => read(`${thread}/children`).match(/\d+/g) ?? []);
-  return [pid, ...children.map(Number).flatMap(familyOf)];
-}
-
-function threadsOf(pid: number): string[] {
-  try {
-    return readdirSync(`/proc/${pid}/task`).map((thread) => `/proc/${pid}/task/${thread}`);
-  } catch {
-    return [];
-  }
-}
-
-/** One of the kernel's files, which is empty if it is not there. */
-export function read(path: string): string {
-  try {
-    return readFileSync(path, "latin1");
-  } catch {
-    return "";
-  }
 }
 
 function sum(text: string, figures: RegExp): number {

@@ -7,6 +7,7 @@ import { systemCodeOf } from "../model/errors.ts";
 import { INSTANCE_PATHS } from "../model/instance-protocol.ts";
 import type { Scope } from "./cgroups.ts";
 import { type Gauge, gaugeOf } from "./gauge.ts";
+import { childrenOf } from "./proc.ts";
 
 /** How long a killed program's output may stay open, held by a child that escaped. */
 const OUTPUT_GRACE_MS = 2000;
@@ -50,6 +51,7 @@ export class Sandbox {
   readonly #folder: string;
   readonly #scope: Scope;
   #isReaped = false;
+  #frozenChildren: number[] = [];
 
   constructor({ child, pid, stdout, stderr, folder, scope }: Launched) {
     this.stdout = stdout;
@@ -108,16 +110,19 @@ export class Sandbox {
   kill(): void {
     if (this.#isReaped) return;
     this.gauge.cpuUsec();
-    this.#signal("SIGKILL");
+    this.#signalAll("SIGKILL");
   }
 
-  /** Stops the program where it is, until `thaw`. */
+  /** Stops the program where it is, until `thaw`. gVisor's kernel is a child with a process group of its own. */
   freeze(): void {
-    this.#signal("SIGSTOP");
+    this.#signal(-this.#pid, "SIGSTOP");
+    // A stopped parent reaps nobody, so these ids stay theirs.
+    this.#frozenChildren = childrenOf(this.#pid);
+    for (const child of this.#frozenChildren) this.#signal(child, "SIGSTOP");
   }
 
   thaw(): void {
-    this.#signal("SIGCONT");
+    this.#signalAll("SIGCONT");
   }
 
   release(): Promise<void> {
@@ -131,11 +136,16 @@ export class Sandbox {
     await this.release();
   }
 
-  #signal(signal: NodeJS.Signals): void {
+  /** Either signal ends a freeze. */
+  #signalAll(signal: "SIGCONT" | "SIGKILL"): void {
+    for (const pid of [...this.#frozenChildren.splice(0), -this.#pid]) this.#signal(pid, signal);
+  }
+
+  #signal(pid: number, signal: NodeJS.Signals): void {
     try {
-      if (!this.#isReaped) process.kill(-this.#pid, signal);
+      if (!this.#isReaped) process.kill(pid, signal);
     } catch {
-      // The group is already empty.
+      // It has already gone.
     }
   }
 

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { figure, progress } from "../../cli/terminal.ts";
 import { cgroupLayout } from "../../sandbox/cgroup-layout.ts";
-import { read } from "../../sandbox/gauge.ts";
+import { read } from "../../sandbox/proc.ts";
 import { APP, type Loams, serve } from "../contenders.ts";
 import { descriptorsOf, pssBelow, residentMegabytes } from "../proc.ts";
 import { atMost, median, type Result } from "../results.ts";

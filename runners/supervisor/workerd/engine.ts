@@ -27,7 +27,7 @@ export function workerdEngine(host: ResidentHost, isolation: Isolation): Engine 
     isolation,
     packs: true,
     hasDurableObjects: true,
-    // Its allocator would wake every second. A signal to runsc does not reach it.
+    // Its allocator would wake every second. gVisor's own helpers would go on waking.
     dozes: isolation !== "runsc",
     launch: (members) => ({ spares, input: serialize(workerdConfig(members)) }),
     forAuthor: (line) => (NOISE.test(line) ? "" : line.replace(BEFORE_UNCAUGHT, "Uncaught ")),
