@@ -23,6 +23,7 @@ export interface Booted {
   probe(): Promise<void>;
   memoryMb: number;
   reports: Engine["reports"];
+  isolation: Engine["isolation"];
   dozes: boolean;
 }
 
@@ -77,7 +78,15 @@ export async function boot(attempt: Attempt): Promise<Booted> {
   clearInterval(timer);
   if (answered && !passed) {
     const dozes = engine.dozes === true && !members.some((it) => it.revision.worker?.objects);
-    return { sandbox, output, memoryMb, reports: engine.reports, dozes, ...answered };
+    return {
+      sandbox,
+      output,
+      memoryMb,
+      reports: engine.reports,
+      isolation: engine.isolation,
+      dozes,
+      ...answered,
+    };
   }
 
   const exit = await sandbox.exited;

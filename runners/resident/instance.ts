@@ -57,7 +57,10 @@ export class Instance implements Seat {
   readonly #dozes: boolean;
   #isDozing = false;
 
-  constructor({ sandbox, output, lines, probe, memoryMb, reports, dozes }: Booted, unowned: Unowned) {
+  constructor(
+    { sandbox, output, lines, probe, memoryMb, reports, isolation, dozes }: Booted,
+    unowned: Unowned,
+  ) {
     for (const [member, line] of lines) {
       const { id, limits } = member.revision;
       // An instance that holds each call to the limit by itself is stopped only if it fails to.
@@ -73,7 +76,7 @@ export class Instance implements Seat {
     this.#ledger = reports
       ? new Reports(cpuUsec, unowned, reports === "sampled")
       : new Ledger(cpuUsec, unowned);
-    this.#watchdog = new Watchdog(Math.max(...limitsMs), cpuUsec());
+    this.#watchdog = new Watchdog(Math.max(...limitsMs), cpuUsec(), isolation);
     this.#doubts = new Doubts({
       probe,
       onAnswer: () => {

@@ -1,5 +1,7 @@
+import type { Isolation } from "../../sandbox/sandboxes.ts";
+
 /** An idle engine keeps house with less than this between two looks. Over hours that would add up to any limit. */
-const HOUSEKEEPING_USEC = 1000;
+const HOUSEKEEPING_USEC: Record<Isolation, number> = { none: 1000, bubblewrap: 1000, runsc: 5000 };
 
 /**
  * Decides when an instance has passed its CPU limit. It goes by readings alone, never by the
@@ -7,6 +9,7 @@ const HOUSEKEEPING_USEC = 1000;
  */
 export class Watchdog {
   readonly #limitMs: number;
+  readonly #housekeepingUsec: number;
   #calls = 0;
   #budgetUsec = 0;
   /**
@@ -20,8 +23,9 @@ export class Watchdog {
   #lastAuthor: unknown;
   #lastUsec: number;
 
-  constructor(limitMs: number, cpuUsec: number) {
+  constructor(limitMs: number, cpuUsec: number, isolation: Isolation) {
     this.#limitMs = limitMs;
+    this.#housekeepingUsec = HOUSEKEEPING_USEC[isolation];
     this.#periodFromUsec = cpuUsec;
     this.#lastUsec = cpuUsec;
   }
@@ -55,7 +59,7 @@ export class Watchdog {
     const usedUsec = cpuUsec - this.#lastUsec;
     this.#lastUsec = cpuUsec;
     if (this.#periodFromUsec === undefined) this.#periodFromUsec = cpuUsec;
-    else if (this.#calls === 0 && usedUsec < HOUSEKEEPING_USEC) this.#periodFromUsec += usedUsec;
+    else if (this.#calls === 0 && usedUsec < this.#housekeepingUsec) this.#periodFromUsec += usedUsec;
     if (cpuUsec - this.#periodFromUsec > Math.max(limitUsec, this.#budgetUsec)) return "stop";
     if (this.#calls === 0) return "fine";
     if (this.#calls === 1) {

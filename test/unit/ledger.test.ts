@@ -97,8 +97,8 @@ describe("the ledger", () => {
 });
 
 describe("the watchdog, with a limit of 100 ms,", () => {
-  function withCalls(count) {
-    const watchdog = new Watchdog(100, 0);
+  function withCalls(count, isolation = "bubblewrap") {
+    const watchdog = new Watchdog(100, 0, isolation);
     for (let calls = 1; calls <= count; calls++) watchdog.callsChanged(calls, 0);
     return watchdog;
   }
@@ -108,10 +108,13 @@ describe("the watchdog, with a limit of 100 ms,", () => {
     expect(looks(withCalls(calls), 100, 101)).toEqual(["fine", "stop"]);
   });
 
-  test("never adds up an idle engine's housekeeping, but does a call's trickle", () => {
-    const trickle = Array.from({ length: 1000 }, (_, i) => i / 2);
-    expect(looks(withCalls(0), ...trickle)).not.toContain("stop");
-    expect(looks(withCalls(1), ...trickle)).toContain("stop");
+  test.each([
+    ["bubblewrap", 0.5],
+    ["runsc", 2],
+  ])("never adds up idle housekeeping in %s, but does a call's trickle", (isolation, ms) => {
+    const trickle = Array.from({ length: 1000 }, (_, i) => i * ms);
+    expect(looks(withCalls(0, isolation), ...trickle)).not.toContain("stop");
+    expect(looks(withCalls(1, isolation), ...trickle)).toContain("stop");
   });
 
   test("gives a probe the whole limit to be answered in", () => {
