@@ -129,9 +129,9 @@ export class ResourceFolder {
 function checkWritable(path: string): void {
   try {
     mkdirSync(join(path, ASIDE), { recursive: true, mode: FOLDER_MODE });
-    accessSync(path, constants.W_OK);
+    for (const folder of [path, join(path, ASIDE)]) accessSync(folder, constants.W_OK);
   } catch (error) {
-    const message = `daprd_resources: ${path} can't be written (${systemCodeOf(error)})`;
+    const message = `daprd_resources: ${path} or its ${ASIDE}/ can't be written (${systemCodeOf(error)})`;
     throw new LoamsError("CONFIGURATION_ERROR", message);
   }
 }

@@ -24,6 +24,9 @@ import type { Roster } from "./roster.ts";
 /** Binary data is in base64 twice: in its own event, and in daprd's. */
 const BODY_BYTES = 2 * LIMITS.eventBytes;
 
+/** Its connections carry all orgs' messages, so they have a share of their own. No org can have this name. */
+const SHARED_DAPRD = "_daprd";
+
 const Wrapped = z.object({ data_base64: z.string() });
 
 interface InboundParts {
@@ -47,7 +50,7 @@ export function inboundRoutes({ roster, appToken, ownDaprds, events, notes }: In
     const feed = roster.feed(c.req.param("consumer") ?? "");
     const isItsOwn = feed?.component.runs_in === "own" ? feed.component.org === org : isShared;
     if (!feed || !isItsOwn) throw new LoamsError("UNAVAILABLE", "No function subscribes to this");
-    c.env.claim?.(feed.component.org);
+    c.env.claim?.(org ?? SHARED_DAPRD);
     return feed;
   }
 

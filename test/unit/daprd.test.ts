@@ -264,7 +264,9 @@ test("a feed's Component is written only once daprd lists its Subscription, and 
 
 test("a folder for daprd that can't be written stops the start", () => {
   const path = join(scratch({ file: "" }), "file/daprd");
-  expect(() => new ResourceFolder({ path })).toThrow(`daprd_resources: ${path} can't be written (ENOTDIR)`);
+  expect(() => new ResourceFolder({ path })).toThrow(
+    `daprd_resources: ${path} or its config/ can't be written (ENOTDIR)`,
+  );
 });
 
 test("past an org's limit of feeds, development's are the ones left out", () => {
