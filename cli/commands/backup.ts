@@ -28,6 +28,8 @@ export async function backup({ out, ...options }: Reporting & { out: string }): 
   report(options, { file: out, bytes: size }, () => `Saved ${out} (${figure(Math.ceil(size / KIB))} KiB)`);
 }
 
+const KEY_ADVICE = "A backup has no key for its secrets. Give the old server's with --secrets-key.";
+
 export async function restore(file: string, options: Reporting & ServerFlags): Promise<void> {
   const config = configOf(options);
   progress(`Restoring ${file}`);
@@ -41,6 +43,6 @@ export async function restore(file: string, options: Reporting & ServerFlags): P
   report(
     options,
     { data: config.data },
-    ({ data }) => `Restored. Start it with: loams serve --data ${data}${flags.join("")}`,
+    ({ data }) => `Restored. Start it with: loams serve --data ${data}${flags.join("")}\n${KEY_ADVICE}`,
   );
 }
