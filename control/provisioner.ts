@@ -1,11 +1,10 @@
 import { LRUCache } from "lru-cache";
 import { contractOf } from "../model/artifact.ts";
-import { LoamsError, messageOf } from "../model/errors.ts";
+import { isOutOfSpace, LoamsError, messageOf } from "../model/errors.ts";
 import type { Logger } from "../model/log.ts";
 import { keyOnRunner, onEachRunner, type Revision } from "../model/revision.ts";
 import type { RunnerSecrets } from "../model/secrets.ts";
 import { type Runner, RunnerError } from "../runners/runner.ts";
-import { isOutOfSpace } from "../store/full-disk.ts";
 import type { Store } from "../store/store.ts";
 
 const AT_ONCE = 4;
@@ -98,7 +97,7 @@ export class Provisioner {
     const [first] = failures;
     if (!first) return;
     const lines = new Set(failures.map((it) => it.message).sort());
-    throw new LoamsError(first.code, [...lines].join("\n"), { retryAfterSeconds: first.retryAfterSeconds });
+    throw new LoamsError(first.code, [...lines].join("\n"), patienceFor(first));
   }
 
   retire(revisions: readonly Revision[]): void {
@@ -165,14 +164,18 @@ export class Provisioner {
       const where = revision.runner === revision.burst ? " on its burst runner" : "";
       const subject = `Function "${revision.function}" did not start${where}`;
       const message = `${subject}: ${this.#secrets.redact(revision, messageOf(error))}`;
-      if (error instanceof LoamsError) throw new LoamsError(error.code, message);
+      if (error instanceof LoamsError) throw new LoamsError(error.code, message, patienceFor(error));
       if (error instanceof RunnerError) {
         const isAuthors = error.kind === "Artifact" || error.kind === "Unsupported";
-        throw new LoamsError(isAuthors ? "VALIDATION_ERROR" : "UNAVAILABLE", message);
+        throw new LoamsError(isAuthors ? "VALIDATION_ERROR" : "UNAVAILABLE", message, patienceFor(error));
       }
-      if (isOutOfSpace(error)) throw this.#store.fullDisk.refusal();
       this.#logger.error({ err: error, revision: revision.id }, "A revision could not be deployed");
+      if (isOutOfSpace(error)) throw this.#store.fullDisk.refusal();
       throw new LoamsError("INTERNAL_ERROR", `${subject}: the server failed; its log says why`);
     }
   }
+}
+
+function patienceFor({ retryAfterSeconds }: LoamsError | RunnerError): Pick<LoamsError, "retryAfterSeconds"> {
+  return { retryAfterSeconds };
 }

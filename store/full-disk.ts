@@ -1,13 +1,9 @@
 import { statfsSync } from "node:fs";
-import { LoamsError, systemCodeOf } from "../model/errors.ts";
+import { LoamsError } from "../model/errors.ts";
 import type { Logger } from "../model/log.ts";
 
 /** Small writes may work between large ones that fail, so there is no telling when it is over. */
 const TELL_EVERY_MS = 60_000;
-
-export function isOutOfSpace(error: unknown): boolean {
-  return ["ENOSPC", "EDQUOT"].includes(systemCodeOf(error) ?? "");
-}
 
 /** For a failure that does not give its cause. */
 export function hasNoRoom(folder: string): boolean {

@@ -2,8 +2,9 @@ import { randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
+import { isOutOfSpace } from "../model/errors.ts";
 import type { Span } from "../model/static-site.ts";
-import { type FullDisk, isOutOfSpace } from "./full-disk.ts";
+import type { FullDisk } from "./full-disk.ts";
 
 /** Objects by key. Keys are made by the server, of names and digests joined with `/`. */
 export interface Objects {

@@ -2,9 +2,10 @@ import { randomUUID } from "node:crypto";
 import { open, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { readWhole, tooLarge } from "../../model/body.ts";
+import { isOutOfSpace } from "../../model/errors.ts";
 import { LIMITS, MIB } from "../../model/limits.ts";
 import { Serial } from "../../model/serial.ts";
-import { type FullDisk, isOutOfSpace } from "../../store/full-disk.ts";
+import type { FullDisk } from "../../store/full-disk.ts";
 import type { ApiEnv } from "./access.ts";
 
 const SMALL_BYTES = 4 * MIB;

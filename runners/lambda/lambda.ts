@@ -3,7 +3,7 @@ import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Artifact, BUNDLE } from "../../model/artifact.ts";
-import { LoamsError, systemCodeOf } from "../../model/errors.ts";
+import { isOutOfSpace, LoamsError } from "../../model/errors.ts";
 import { LAMBDA_LIMITS } from "../../model/lambda-protocol.ts";
 import type { LogEntry } from "../../model/log.ts";
 import { patiently, unlessAborted } from "../../model/patience.ts";
@@ -212,9 +212,7 @@ function refusalOf({ contract, limits }: Revision, { index }: Artifact): string 
 }
 
 function forAuthor(error: unknown): never {
-  if (error instanceof RunnerError || error instanceof LoamsError) throw error;
-  if (systemCodeOf(error) === "ENOSPC")
-    throw new RunnerError("NotProvisioned", "the server's disk is full", { started: false });
+  if (error instanceof RunnerError || error instanceof LoamsError || isOutOfSpace(error)) throw error;
   const advice = statusOf(error) === 403 ? "; `loams doctor` checks the role" : "";
   throw new RunnerError("Provider", `AWS: ${wordsOf(error)}${advice}`, { started: false });
 }

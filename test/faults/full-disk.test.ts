@@ -39,7 +39,10 @@ test("a runner that has no room for a revision's code is unavailable, and says w
     logger,
   );
   await expect(provisioner.ready([revision])).rejects.toMatchObject({ ...REFUSAL, retryAfterSeconds: 5 });
-  expect(logger.errors).toEqual([expect.stringContaining("disk is full")]);
+  expect(logger.errors).toEqual([
+    "A revision could not be deployed",
+    expect.stringContaining("disk is full"),
+  ]);
 });
 
 describe.skipIf(lacksDisks())("the store", () => {

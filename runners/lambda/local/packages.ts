@@ -2,7 +2,7 @@ import { hash } from "node:crypto";
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
-import { systemCodeOf } from "../../../model/errors.ts";
+import { isOutOfSpace } from "../../../model/errors.ts";
 import { LAMBDA_LIMITS } from "../../../model/lambda-protocol.ts";
 import { MIB } from "../../../model/limits.ts";
 import { ApiError } from "./api-error.ts";
@@ -44,7 +44,7 @@ export class Packages {
     const folder = await mkdtemp(join(this.#root, "package-")).catch(unwritten);
     await unzipTo(folder, entries).catch(async (error) => {
       await rm(folder, { recursive: true, force: true });
-      if (systemCodeOf(error) === "ENOSPC") unwritten(error);
+      if (isOutOfSpace(error)) unwritten(error);
       unreadable();
     });
     return { folder, sha256: hash("sha256", zip, "base64"), unzippedBytes };
@@ -68,7 +68,7 @@ export function tooLargeUnzipped(): ApiError {
 
 /** AWS's own name for having no room, which the SDK does not try again. */
 function unwritten(error: unknown): never {
-  if (systemCodeOf(error) !== "ENOSPC") throw error;
+  if (!isOutOfSpace(error)) throw error;
   throw new ApiError("CodeStorageExceededException", "The local Lambda's disk is full");
 }
 
