@@ -3,6 +3,7 @@ import { createServer as createHttp2Server, type Http2ServerRequest } from "node
 import type { TlsOptions } from "node:tls";
 import { getRequestListener } from "@hono/node-server";
 import { DualServer } from "../gateway/http/dual-server.ts";
+import { discardRest } from "../gateway/http/http1.ts";
 import { closeWhenIdle } from "../gateway/http/http2.ts";
 import { sha256 } from "../model/digest.ts";
 import { LoamsError } from "../model/errors.ts";
@@ -36,13 +37,12 @@ export function serviceServer(
   { identify, claim }: Entrance,
   tls?: TlsOptions,
 ): DualServer {
-  const listener = getRequestListener((request, env) =>
+  const serve: Parameters<typeof getRequestListener>[0] = (request, env) =>
     app.fetch(request, {
       ...env,
       identify: () => identify(env.incoming),
       claim: (org: string) => claim?.(env.incoming, org),
-    }),
-  );
+    });
   const limits = {
     requestTimeout: 0,
     headersTimeout: LIMITS.headMs,
@@ -54,6 +54,11 @@ export function serviceServer(
     maxHeaderListSize: LIMITS.headerBytes,
   };
   // In MB. Answers that wait to be read count, and past it new streams are refused.
-  const http2 = createHttp2Server({ settings, maxSessionMemory: 64 }, listener).on("session", closeWhenIdle);
-  return new DualServer(createServer(limits, listener), http2, tls);
+  const http2 = createHttp2Server({ settings, maxSessionMemory: 64 }, getRequestListener(serve));
+  // The adapter's own cleanup gives a refused upload half a second, which is too little on a busy machine.
+  const http1 = createServer(limits, getRequestListener(serve, { autoCleanupIncoming: false }));
+  http1.on("request", (request, response) =>
+    response.once("finish", () => request.complete || discardRest(request)),
+  );
+  return new DualServer(http1, http2.on("session", closeWhenIdle), tls);
 }

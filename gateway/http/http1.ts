@@ -155,7 +155,8 @@ function atEndOfTurn(write: () => void): void {
   });
 }
 
-function discardRest(request: IncomingMessage): void {
+/** Closing at once would fail the client's next write, and it might never read its answer. */
+export function discardRest(request: IncomingMessage): void {
   request.unpipe().resume();
   setTimeout(() => request.complete || request.socket.destroy(), DISCARD_MS).unref();
 }

@@ -1,6 +1,8 @@
 import { once } from "node:events";
 import { connect } from "node:http2";
 import { createConnection } from "node:net";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { LIMITS } from "../../model/limits.ts";
 import { get, times, upstream } from "../support/http.ts";
@@ -48,6 +50,14 @@ describe("sandbox tokens", async () => {
     expect(refusalOf(await get(`${server.servicesUrl}/v1.0/metadata`, { headers }))).toMatch(
       /^401 Send a sandbox/,
     );
+  });
+
+  test("a client that is refused while it sends may finish, and so gets to read why", async () => {
+    const socket = createConnection(server.port, "127.0.0.1");
+    socket.write("POST /v1.0/state/statestore HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n[");
+    await sleep(1000);
+    socket.write("]GET /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
+    expect((await text(socket)).match(/HTTP\/1.1 \d+/g)).toEqual(["HTTP/1.1 401", "HTTP/1.1 200"]);
   });
 
   test("of a call are refused once it has ended", async () => {

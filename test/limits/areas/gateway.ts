@@ -142,9 +142,11 @@ export function descriptors(rig) {
       // The last row's connections count for as long as they are kept alive.
       await expect.poll(() => readdirSync(`/proc/${rig.server.pid}/fd`).length).toBeLessThan(150);
       open();
-      const calls = together(count / 5, () => ok(get(app)));
+      let ended = 0;
+      const calls = together(count / 5, () => ok(get(app)).finally(() => ended++));
       calls.catch(() => {});
-      await expect.poll(() => waiting.length).toBeGreaterThanOrEqual(200);
+      // While the gate is shut, only a refusal ends a call.
+      await expect.poll(() => waiting.length === count || ended > 0).toBe(true);
       const opening = setInterval(open, 500);
       await calls.finally(() => clearInterval(opening));
     },
