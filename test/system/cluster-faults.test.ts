@@ -146,10 +146,16 @@ describe.skipIf(lacksBackends())("a cluster under load", { timeout: 150_000 }, (
     expect(load.failuresSince(killedAt)).toEqual([]);
   });
 
-  /** The routes that have failed since then, which must all have said that the store is away. */
-  function failedRoutes(since, store) {
+  /**
+   * The routes that have failed since then, which must all have said that the store is away. One that began before
+   * `goneAt` may have been committing as it went, and must then say that its fate is unknown.
+   */
+  function failedRoutes(since, store, goneAt = 0) {
     const failures = load.failuresSince(since);
-    expect(failures.filter((it) => !it.text.includes(`The ${store} is unavailable`))).toEqual([]);
+    const isExplained = ({ text, beganAt }) =>
+      text.includes(`The ${store} is unavailable`) ||
+      (beganAt < goneAt && text.includes(`The ${store} was lost during a change`));
+    expect(failures.filter((it) => !isExplained(it))).toEqual([]);
     return [...new Set(failures.map((it) => it.route))].sort();
   }
 
@@ -193,6 +199,7 @@ describe.skipIf(lacksBackends())("a cluster under load", { timeout: 150_000 }, (
   test("without PostgreSQL functions serve and start, writes are refused, and burst is shut", async () => {
     const killedAt = performance.now();
     await stores.postgres.kill();
+    const goneAt = performance.now();
     await load.goesOn(["call"]);
     await expect.poll(() => new Set(load.failuresSince(killedAt).map((it) => it.route)).size).toBe(4);
     expect((await get(`${unused}/secret`)).json).toEqual(["kept-in-memory", "kept-in-memory"]);
@@ -203,7 +210,7 @@ describe.skipIf(lacksBackends())("a cluster under load", { timeout: 150_000 }, (
     await stores.postgres.start();
     await load.goesOn();
     await expect.poll(overflow).toBe("lambda");
-    expect(failedRoutes(killedAt, "database")).toEqual(["publish", "put", "start", "store"]);
+    expect(failedRoutes(killedAt, "database", goneAt)).toEqual(["publish", "put", "start", "store"]);
     expect(await membersOf(gateways[1])).toHaveLength(6);
   });
 
