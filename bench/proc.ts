@@ -1,18 +1,9 @@
 /** What the kernel says of a process. */
 import { readdirSync, readFileSync } from "node:fs";
-import { read } from "../sandbox/proc.ts";
-
-function threadsOf(pid: number): string[] {
-  try {
-    return readdirSync(`/proc/${pid}/task`).map((thread) => `/proc/${pid}/task/${thread}`);
-  } catch {
-    return [];
-  }
-}
+import { familyOf, read, threadsOf } from "../sandbox/proc.ts";
 
 export function descendantsOf(pid: number): number[] {
-  const children = threadsOf(pid).flatMap((thread) => read(`${thread}/children`).match(/\d+/g) ?? []);
-  return children.map(Number).flatMap((child) => [child, ...descendantsOf(child)]);
+  return familyOf(pid).slice(1);
 }
 
 function pssBytes(pid: number): number {
